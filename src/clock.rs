@@ -1,0 +1,104 @@
+//! The wall clock, which tests can replace.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use tokio::sync::watch;
+
+use crate::model::{Millis, NEVER, millis};
+
+/// A wall clock that stands still until a test moves it.
+///
+/// Give it to [`Builder::clock`](crate::Builder::clock). Clones share one time.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use tower_revocation::{Authority, KeyRing, Reason, TestClock};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let clock = TestClock::new();
+/// let authority: Authority = Authority::builder().keys(KeyRing::random()).clock(&clock).build().await?;
+/// let token = authority.issue("alice").await?;
+///
+/// clock.advance(Duration::from_secs(3600));
+/// assert_eq!(authority.verify(&token).await.unwrap_err().reason(), Reason::Expired);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct TestClock(watch::Sender<Millis>);
+
+impl TestClock {
+    /// A clock that shows the present time.
+    pub fn new() -> Self {
+        Self::at(SystemTime::now())
+    }
+
+    /// A clock that shows `time`.
+    pub fn at(time: SystemTime) -> Self {
+        Self(watch::Sender::new(to_millis(time)))
+    }
+
+    /// The time that it shows.
+    pub fn now(&self) -> SystemTime {
+        to_time(*self.0.borrow())
+    }
+
+    /// Moves it forward.
+    pub fn advance(&self, by: Duration) {
+        self.0.send_modify(|now| *now = (*now + millis(by)).min(NEVER));
+    }
+}
+
+impl Default for TestClock {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Clock {
+    #[default]
+    System,
+    Test(TestClock),
+}
+
+impl Clock {
+    #[inline]
+    pub(crate) fn now(&self) -> Millis {
+        match self {
+            Self::System => system_now(),
+            Self::Test(clock) => *clock.0.borrow(),
+        }
+    }
+
+    pub(crate) async fn sleep_until(&self, time: Millis) {
+        match self {
+            Self::System => {
+                // In steps, since timers follow neither a suspend nor a change of the wall clock.
+                while let left @ 1.. = time.saturating_sub(system_now()) {
+                    tokio::time::sleep(Duration::from_millis(left.min(60_000))).await;
+                }
+            }
+            Self::Test(clock) => drop(clock.0.subscribe().wait_for(|now| *now >= time).await),
+        }
+    }
+}
+
+/// The coarse clock lags by at most one kernel tick, and costs a quarter of the precise one.
+#[cfg(target_os = "linux")]
+#[inline]
+fn system_now() -> Millis {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+    now.tv_sec.max(0) as Millis * 1000 + now.tv_nsec as Millis / 1_000_000
+}
+
+#[cfg(not(target_os = "linux"))]
+fn system_now() -> Millis {
+    to_millis(SystemTime::now())
+}
+
+pub(crate) fn to_millis(time: SystemTime) -> Millis {
+    millis(time.duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+pub(crate) fn to_time(time: Millis) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(time.min(NEVER))
+}

@@ -1,0 +1,145 @@
+//! What can go wrong: a mistake in the configuration, a refused token, a failed call.
+
+use std::borrow::Cow;
+
+/// Any error of the application's own, such as its database's.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A mistake in the configuration, or a store that cannot be used as configured.
+///
+/// The message names the cause and holds no secret.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+impl ConfigError {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
+// `main` prints the error that it returns with `Debug`, and people need to read this one.
+impl std::fmt::Debug for ConfigError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Why a call on an [`Authority`](crate::Authority) failed.
+///
+/// With the feature `axum`, a handler can return it: the response is 401, 503 or 400.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The token given to the call is not good.
+    #[error(transparent)]
+    Refused(Refusal),
+    /// The store or the application's database did not answer in time. Try again.
+    ///
+    /// A revocation that fails this way may or may not have taken effect.
+    #[error("unavailable: {0}")]
+    Unavailable(String),
+    /// An argument is past a limit, or does not suit the configuration. Nothing was changed.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Error {
+    /// Why the token was refused, if that is the error.
+    pub fn reason(&self) -> Option<Reason> {
+        match self {
+            Self::Refused(refusal) => Some(refusal.reason),
+            Self::Unavailable(_) => Some(Reason::Unavailable),
+            Self::Invalid(_) => None,
+        }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal.reason {
+            Reason::Unavailable => Self::Unavailable(refusal.detail.into_owned()),
+            _ => Self::Refused(refusal),
+        }
+    }
+}
+
+/// Why a token was not accepted: a [`Reason`] to branch on, and a message for people.
+///
+/// The layer puts it in the extensions of each response that it makes. The message holds no part of
+/// the token, but may name settings and servers, so it is for logs and not for callers.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{detail}")]
+pub struct Refusal {
+    reason: Reason,
+    detail: Cow<'static, str>,
+}
+
+impl Refusal {
+    /// A refusal with a message of its own, which must hold no part of the token.
+    pub fn new(reason: Reason, detail: impl Into<Cow<'static, str>>) -> Self {
+        Self { reason, detail: detail.into() }
+    }
+
+    /// The kind of refusal.
+    pub fn reason(&self) -> Reason {
+        self.reason
+    }
+}
+
+impl From<Reason> for Refusal {
+    fn from(reason: Reason) -> Self {
+        Self::new(reason, reason.description())
+    }
+}
+
+macro_rules! reasons {
+    ($($name:ident, $label:literal, $description:literal;)*) => {
+        /// The kinds of [`Refusal`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Reason {
+            $(#[doc = concat!("Says that ", $description, ".")] $name,)*
+        }
+
+        impl Reason {
+            #[cfg(feature = "metrics")]
+            pub(crate) const ALL: &[Self] = &[$(Self::$name),*];
+
+            /// A name in snake case, for logs and metrics.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$name => $label,)* }
+            }
+
+            /// A fixed sentence that is safe to show to the caller.
+            pub fn description(self) -> &'static str {
+                match self { $(Self::$name => $description,)* }
+            }
+        }
+    };
+}
+
+reasons! {
+    Missing, "missing", "no token was given";
+    Ambiguous, "ambiguous", "more than one token was given";
+    TooLarge, "too_large", "the token is larger than 8 KiB";
+    Malformed, "malformed", "the token is not in an accepted format";
+    UnknownKey, "unknown_key", "the token's key is not known";
+    Forged, "forged", "the token is not authentic";
+    Expired, "expired", "the token has expired";
+    NotYetValid, "not_yet_valid", "the token is not valid yet";
+    WrongKind, "wrong_kind", "the token is for another purpose";
+    WrongAudience, "wrong_audience", "the token is for another audience";
+    WrongIssuer, "wrong_issuer", "the token is from another issuer";
+    WrongContext, "wrong_context", "the token is bound to another device or network";
+    InvalidClaims, "invalid_claims", "the token's claims do not have the expected shape";
+    Unrevocable, "unrevocable", "the token could not be revoked, so it is not accepted";
+    OlderThanStore, "older_than_store", "the token is older than the revocation store";
+    Revoked, "revoked", "the token has been revoked";
+    StaleVersion, "stale_version", "the token's version is not its subject's";
+    UnknownSubject, "unknown_subject", "the token's subject is missing or disabled";
+    SessionEnded, "session_ended", "the session has ended";
+    RefreshReused, "refresh_reused", "the refresh token was used before, so its session has ended";
+    CrossSite, "cross_site", "the request came from another site";
+    Unavailable, "unavailable", "the token cannot be checked at the moment";
+}

@@ -1,0 +1,11 @@
+//! Sessions and token revocation for tower.
+
+mod clock;
+mod error;
+mod model;
+mod store;
+
+pub use clock::TestClock;
+pub use error::{BoxError, ConfigError, Error, Reason, Refusal};
+pub use model::ScopeKind;
+pub use store::{Finding, MemoryStore};

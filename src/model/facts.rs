@@ -1,0 +1,84 @@
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use super::{Millis, Position, Scope};
+
+/// What an authentic token says of itself, whatever its format.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Facts {
+    pub kind: Kind,
+    pub origin: Origin,
+    pub id: Scope,
+    pub subject: Option<Scope>,
+    pub session: Option<Scope>,
+    pub groups: Vec<Group>,
+    /// The key that authenticated it.
+    pub key: Scope,
+    /// For a token that does not say, the earliest time at which it can have been issued.
+    pub issued_at: Millis,
+    /// Zero for a token that is good from the start.
+    pub not_before: Millis,
+    pub expires_at: Millis,
+    /// When its session ends at the latest, if the session is ours.
+    pub session_expires_at: Option<Millis>,
+    pub version: Option<u64>,
+    /// Whom one of our tokens is for. Other issuers' audiences are checked by their format.
+    pub audience: Option<CompactString>,
+    /// The digest of the context that it is bound to.
+    pub binding: Option<[u8; 16]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    Access,
+    Refresh { generation: u64 },
+    OneTime { purpose: CompactString },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// Issued by this crate, and ordered by positions in the log of `store`.
+    Ours {
+        store: u64,
+        /// The head at login. A later cutoff kills the token.
+        born: Position,
+        /// Where the issuer last knew all its scopes to be good. It only saves lookups.
+        checked: Position,
+    },
+    /// Issued elsewhere, and ordered by its issue time. `dated` says whether it states one.
+    Foreign { dated: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Group {
+    pub scope: Scope,
+    /// When one of our tokens gained the group: at login or at a refresh.
+    pub since: Position,
+}
+
+impl Facts {
+    /// The scopes whose records are looked up. Those of its key and of everyone are in the header.
+    #[inline]
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        let groups = self.groups.iter().map(|group| &group.scope);
+        [&self.id].into_iter().chain(&self.session).chain(&self.subject).chain(groups)
+    }
+
+    /// When the streams that it opened end.
+    pub(crate) fn streams_end_at(&self) -> Millis {
+        self.session_expires_at.unwrap_or(self.expires_at)
+    }
+}
+
+/// 120 random bits, in 20 characters: with its tag, a scope of it needs no allocation.
+pub(crate) fn random_id() -> CompactString {
+    let mut text = [0; 20];
+    let written = URL_SAFE_NO_PAD.encode_slice(rand::random::<[u8; 15]>(), &mut text);
+    debug_assert_eq!(written, Ok(text.len()));
+    // An id that starts with a dash would read as an option on a command line.
+    if text[0] == b'-' {
+        text[0] = b'A';
+    }
+    CompactString::from_utf8_lossy(&text)
+}

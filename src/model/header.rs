@@ -1,0 +1,84 @@
+use super::{Millis, Position, Record, Scope};
+
+/// The state of a store as a whole. Every reply carries one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Header {
+    /// Random, never zero, and new after every wipe.
+    pub store: u64,
+    /// The term in which the store was created. It orders stores.
+    pub first_term: u64,
+    /// Other issuers' tokens from before this time are older than the store.
+    pub created: Millis,
+    /// Whether those tokens are accepted all the same.
+    pub adopted: bool,
+    pub head: Position,
+    /// Where recent terms ended, oldest first.
+    pub ends: Vec<Position>,
+    pub phase: Phase,
+    pub everyone: Record,
+    pub revoked_keys: Vec<Scope>,
+    pub horizon: Horizon,
+    /// The most that any instance declared.
+    pub retention: Retention,
+    /// The store's clock at the reply.
+    pub now: Millis,
+    /// How many instances are registered.
+    pub instances: u64,
+    /// How many records are kept.
+    pub records: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Data may have been lost: nothing is answered until instances have written it again.
+    #[default]
+    Hold,
+    /// A lost store's leases may be missing from the registry, so revocations wait a full lease.
+    Young,
+    Settled,
+}
+
+/// What pruning has forgotten. A token that a pruned record could have matched is refused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Horizon {
+    /// The latest `expires` of a pruned record.
+    pub expired: Millis,
+    /// The latest `written` of a pruned record.
+    pub issued: Millis,
+}
+
+/// What an instance needs the store to keep records for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Retention {
+    /// The longest life of an access token, a one-time token or another issuer's token.
+    pub token_life: Millis,
+    /// The longest life of a session.
+    pub session_life: Millis,
+    /// How long after its expiry a token is still accepted.
+    pub leeway: Millis,
+    /// Whether other issuers' tokens are accepted, whose issue times have whole seconds.
+    pub foreign: bool,
+}
+
+impl Header {
+    /// Whether the event at `position` in this store's log has survived every rollback.
+    pub(crate) fn remembers(&self, position: Position) -> bool {
+        let terms = || self.ends.iter().chain([&self.head]);
+        match terms().find(|end| end.term == position.term) {
+            Some(end) => position.seq <= end.seq,
+            // Older than the list reaches, or from a term that was lost whole.
+            None => terms().all(|end| position.term < end.term),
+        }
+    }
+}
+
+impl Retention {
+    pub(crate) fn join(self, other: Self) -> Self {
+        Self {
+            token_life: self.token_life.max(other.token_life),
+            session_life: self.session_life.max(other.session_life),
+            leeway: self.leeway.max(other.leeway),
+            foreign: self.foreign || other.foreign,
+        }
+    }
+}

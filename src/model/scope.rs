@@ -1,0 +1,160 @@
+use std::fmt::{self, Write};
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+/// The longest subject, id, group, label or purpose.
+pub(crate) const MAX_NAME_BYTES: usize = 512;
+
+/// What an event is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ScopeKind {
+    /// One token, by its id.
+    Token,
+    /// One session, with every token that it issued.
+    Session,
+    /// One subject.
+    Subject,
+    /// A group, such as a tenant or a role.
+    Group,
+    /// A key, with every token that it sealed or signed.
+    Key,
+    /// Every token.
+    Everyone,
+    /// A subject whose version every instance reloads from the application's database.
+    Reload,
+    /// The adoption of other issuers' tokens that are older than the store.
+    Adoption,
+}
+
+impl ScopeKind {
+    const ALL: [Self; 8] = [
+        Self::Token,
+        Self::Session,
+        Self::Subject,
+        Self::Group,
+        Self::Key,
+        Self::Everyone,
+        Self::Reload,
+        Self::Adoption,
+    ];
+
+    /// A lowercase name for logs and metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Token => "token",
+            Self::Session => "session",
+            Self::Subject => "subject",
+            Self::Group => "group",
+            Self::Key => "key",
+            Self::Everyone => "everyone",
+            Self::Reload => "reload",
+            Self::Adoption => "adoption",
+        }
+    }
+
+    fn tag(self) -> char {
+        match self {
+            Self::Token => 't',
+            Self::Session => 's',
+            Self::Subject => 'u',
+            Self::Group => 'g',
+            Self::Key => 'k',
+            Self::Everyone => 'e',
+            Self::Reload => 'r',
+            Self::Adoption => 'a',
+        }
+    }
+}
+
+/// Something that can be revoked, spelled `<tag><realm>:<name>`.
+///
+/// A realm holds no colon and the application's own is empty, so no name can pose as another scope.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Scope(CompactString);
+
+impl Scope {
+    pub(crate) const EVERYONE: Self = Self(CompactString::const_new("e:"));
+    pub(crate) const ADOPTION: Self = Self(CompactString::const_new("a:"));
+
+    #[inline]
+    pub(crate) fn new(kind: ScopeKind, realm: &str, name: &str) -> Self {
+        let mut text = CompactString::with_capacity(2 + realm.len() + name.len());
+        text.push(kind.tag());
+        text.push_str(realm);
+        text.push(':');
+        text.push_str(name);
+        Self(text)
+    }
+
+    /// Reads the spelling that [`Self::as_str`] gives.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let tagged = ScopeKind::ALL.iter().any(|kind| text.starts_with(kind.tag()));
+        (tagged && text.contains(':')).then(|| Self(text.into()))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn kind(&self) -> ScopeKind {
+        let tagged = ScopeKind::ALL.into_iter().find(|kind| self.0.starts_with(kind.tag()));
+        tagged.unwrap_or(ScopeKind::Token)
+    }
+
+    pub(crate) fn realm(&self) -> &str {
+        self.parts().0
+    }
+
+    #[inline]
+    pub(crate) fn name(&self) -> &str {
+        self.parts().1
+    }
+
+    /// The scope of another kind with the same realm and name.
+    pub(crate) fn with_kind(&self, kind: ScopeKind) -> Self {
+        let (realm, name) = self.parts();
+        Self::new(kind, realm, name)
+    }
+
+    #[inline]
+    fn parts(&self) -> (&str, &str) {
+        let text = self.as_str();
+        let colon = text.bytes().position(|byte| byte == b':').unwrap_or(0);
+        (text.get(1..colon).unwrap_or(""), text.get(colon + 1..).unwrap_or(""))
+    }
+}
+
+impl fmt::Debug for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.escape_debug().try_for_each(|c| f.write_char(c))
+    }
+}
+
+/// Holds untrusted text to the stated limits. `what` names it in the message.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
+    match name.len() {
+        0 => Err(format!("the {what} is empty")),
+        1..=MAX_NAME_BYTES => Ok(()),
+        bytes => Err(format!("the {what} has {bytes} bytes; the limit is {MAX_NAME_BYTES}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_scope_reads_back_whatever_its_name_holds() {
+        for kind in ScopeKind::ALL {
+            for (realm, name) in [("", "a:b"), ("partner", ":"), ("", "partner:x"), ("p", "雲{}")]
+            {
+                let scope = Scope::parse(Scope::new(kind, realm, name).as_str()).unwrap();
+                assert_eq!((scope.kind(), scope.realm(), scope.name()), (kind, realm, name));
+            }
+        }
+        assert_eq!(Scope::parse("é:x"), None);
+        assert_eq!(Scope::parse("t"), None);
+    }
+}
