@@ -1,0 +1,13 @@
+//! Real servers and faulty links for tests. Everything listens on loopback only.
+//!
+//! Each test binary includes it with `#[path = "../support/mod.rs"] mod support;`.
+
+#![allow(dead_code, unreachable_pub, unused_imports)]
+
+mod process;
+mod proxy;
+mod server;
+
+pub use process::{Port, Process, wait_for};
+pub use proxy::Proxy;
+pub use server::RedisServer;
