@@ -8,4 +8,6 @@ mod store;
 pub use clock::TestClock;
 pub use error::{BoxError, ConfigError, Error, Reason, Refusal};
 pub use model::ScopeKind;
+#[cfg(feature = "redis")]
+pub use store::Redis;
 pub use store::{Finding, MemoryStore};

@@ -4,7 +4,11 @@
 
 mod call;
 mod memory;
+#[cfg(feature = "redis")]
+mod redis;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
@@ -13,6 +17,8 @@ use futures_util::stream::BoxStream;
 
 pub(crate) use call::{Caller, Change, Commit, Departure, Member, Renewal, Seen, Write};
 pub use memory::MemoryStore;
+#[cfg(feature = "redis")]
+pub use redis::Redis;
 pub(crate) use session::{Rotated, Rotation, SessionRecord};
 
 use crate::model::{Event, Header, Millis, Position, Record, Scope};

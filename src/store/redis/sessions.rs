@@ -1,0 +1,97 @@
+//! Sessions: one hash for each subject.
+
+use fred::{bytes_utils::Str, types::Value};
+
+use super::{
+    codec::number,
+    net::{Items, Request, Servers, unreadable},
+    scripts,
+};
+use crate::store::{Rotated, Rotation, SessionRecord, StoreError};
+
+/// fred takes a reply that starts like a Pub/Sub message for one, so no id may start a reply.
+const FIELD_PREFIX: &str = "s:";
+
+pub(super) async fn create(
+    servers: &Servers,
+    key: Str,
+    session: &SessionRecord,
+) -> Result<u64, StoreError> {
+    let arguments = [
+        field(&session.id),
+        number(session.refreshed_at),
+        number(session.expires_at),
+        number(session.generation),
+        session.label.as_str().into(),
+        session.details.as_str().into(),
+    ];
+    let request = Request::script(&scripts::CREATE_SESSION, &[key], arguments);
+    servers.send(request).await?.number().ok_or_else(unreadable)
+}
+
+pub(super) async fn rotate(
+    servers: &Servers,
+    key: Str,
+    rotation: &Rotation,
+) -> Result<Rotated, StoreError> {
+    let arguments = [
+        field(&rotation.id),
+        number(rotation.now),
+        number(rotation.expires_at),
+        number(rotation.generation),
+        number(rotation.generation + 1),
+        rotation.operation.as_str().into(),
+        number(rotation.grace),
+        rotation.details.as_str().into(),
+    ];
+    let request = Request::script(&scripts::ROTATE_SESSION, &[key], arguments);
+    match servers.send(request).await?.text().as_deref() {
+        Some("advanced") => Ok(Rotated::Advanced),
+        Some("reused") => Ok(Rotated::Reused),
+        Some("missing") => Ok(Rotated::Missing),
+        _ => Err(unreadable()),
+    }
+}
+
+pub(super) async fn list(servers: &Servers, key: Str) -> Result<Vec<SessionRecord>, StoreError> {
+    let hash = servers.send(Request::new("HGETALL", [key.clone()]).on(&key)).await?;
+    let mut sessions = hash.each(read_session).ok_or_else(unreadable)?;
+    sessions.sort_unstable_by_key(|(order, _)| *order);
+    Ok(sessions.into_iter().map(|(_, session)| session).collect())
+}
+
+pub(super) async fn remove(servers: &Servers, key: Str, ids: &[&str]) -> Result<(), StoreError> {
+    if ids.is_empty() {
+        return Ok(());
+    }
+    let arguments = [key.clone().into()].into_iter().chain(ids.iter().map(|id| field(id)));
+    servers.send(Request::new("HDEL", arguments).on(&key)).await.map(drop)
+}
+
+fn field(id: &str) -> Value {
+    [FIELD_PREFIX, id].concat().into()
+}
+
+/// The layout is that of lua/session.lua.
+fn read_session(hash: &mut Items) -> Option<(u64, SessionRecord)> {
+    let id = hash.text()?.strip_prefix(FIELD_PREFIX)?.into();
+    let json = hash.text()?;
+    let (generation, refreshed_at, expires_at, order, _operation, label, details): (
+        &str,
+        &str,
+        &str,
+        &str,
+        serde::de::IgnoredAny,
+        String,
+        String,
+    ) = serde_json::from_str(&json).ok()?;
+    let session = SessionRecord {
+        id,
+        generation: generation.parse().ok()?,
+        refreshed_at: refreshed_at.parse().ok()?,
+        expires_at: expires_at.parse().ok()?,
+        label,
+        details,
+    };
+    Some((order.parse().ok()?, session))
+}

@@ -1,0 +1,143 @@
+//! One suite for every store, and what only Redis can get wrong.
+
+#[cfg(feature = "redis")]
+mod differential;
+mod ledger;
+#[cfg(feature = "redis")]
+mod redis;
+mod sessions;
+#[cfg(feature = "redis")]
+#[path = "../../../tests/support/mod.rs"]
+mod support;
+
+use std::{sync::Arc, time::SystemTime};
+
+use super::*;
+use crate::{
+    clock::to_millis,
+    model::{FULL_LEASE, Note, Phase, Retention, ScopeKind, random_id},
+};
+
+/// Runs each `async fn(Tester)` as a test on each store.
+macro_rules! on_every_store {
+    ($($case:ident),* $(,)?) => {
+        mod memory {$(
+            #[tokio::test]
+            async fn $case() {
+                super::$case(super::Tester::new(std::sync::Arc::new(crate::MemoryStore::new()))).await;
+            }
+        )*}
+        #[cfg(feature = "redis")]
+        mod redis {$(
+            #[tokio::test]
+            async fn $case() {
+                let server = crate::store::tests::support::RedisServer::start();
+                super::$case(super::Tester::redis(server.url())).await;
+            }
+        )*}
+    };
+}
+use on_every_store;
+
+const MINUTE: Millis = 60_000;
+
+/// A process that calls a store and remembers what it has seen.
+struct Tester {
+    store: Arc<dyn Store>,
+    caller: Caller,
+}
+
+impl Tester {
+    fn new(store: Arc<dyn Store>) -> Self {
+        let retention =
+            Retention { token_life: MINUTE, session_life: 60 * MINUTE, ..Retention::default() };
+        let now = to_millis(SystemTime::now());
+        Self {
+            store,
+            caller: Caller { now, new_store: Some(u64::MAX), retention, ..Caller::default() },
+        }
+    }
+
+    #[cfg(feature = "redis")]
+    fn redis(redis: impl Into<Redis>) -> Self {
+        Self::new(redis.into().open().unwrap())
+    }
+
+    /// Reads the header, and from now on has seen it.
+    async fn see(&mut self) -> Header {
+        let (header, _) = self.store.lookup(&self.caller, &[]).await.unwrap();
+        let Header { store, first_term, head, .. } = header;
+        self.caller.seen = Some(Seen { store, first_term, head });
+        header
+    }
+
+    /// Times a full lease in the current term.
+    async fn settle(&mut self) -> Header {
+        self.see().await;
+        self.caller.timed = FULL_LEASE;
+        let header = self.see().await;
+        self.caller.timed = Duration::ZERO;
+        header
+    }
+
+    /// Claims to have seen an event that the store lacks.
+    async fn report_rollback(&mut self) -> Header {
+        self.see().await;
+        self.caller.seen.as_mut().unwrap().head.seq += 1;
+        self.see().await
+    }
+
+    async fn write(&mut self, scopes: &[Scope], change: Change) -> Write {
+        let base = self.see().await.head;
+        Write {
+            operation: random_id(),
+            base,
+            scopes: scopes.to_vec(),
+            change,
+            note: Note::default(),
+        }
+    }
+
+    async fn send(&self, write: &Write) -> Commit {
+        self.store.commit(&self.caller, write).await.unwrap().1
+    }
+
+    async fn commit(&mut self, scopes: &[Scope], change: Change) -> (Position, Record) {
+        let write = self.write(scopes, change).await;
+        match self.send(&write).await {
+            Commit::Done { position, record } => (position, record),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    async fn record(&self, scope: &Scope) -> Record {
+        self.store.lookup(&self.caller, std::slice::from_ref(scope)).await.unwrap().1.remove(0)
+    }
+
+    async fn renew(&self, instance: u64, applied: Position) -> (Header, Vec<Event>) {
+        let renewal = Renewal { instance: instance.into(), applied };
+        self.store.renew(&self.caller, renewal).await.unwrap()
+    }
+
+    async fn fleet(&self, departures: &[Departure]) -> Vec<Member> {
+        self.store.fleet(&self.caller, departures).await.unwrap().1
+    }
+}
+
+const DENY: Change = Change::Deny { expires: None };
+
+fn token(id: impl ToString) -> Scope {
+    Scope::new(ScopeKind::Token, "", &id.to_string())
+}
+
+fn subject(name: &str) -> Scope {
+    Scope::new(ScopeKind::Subject, "", name)
+}
+
+fn tokens(ids: std::ops::Range<usize>) -> Vec<Scope> {
+    ids.map(token).collect()
+}
+
+/// Text that means something in a key, a script, JSON or the protocol.
+const AWKWARD: [&str; 8] =
+    ["a}b", "{}", "a:b", "#", "1,2,,3 4", "\"\\/\0\r\n\u{7f}", "雲🙂", "message"];
