@@ -1,8 +1,8 @@
-//! The wall clock, which tests can replace.
+//! The two clocks. Tests can replace the wall clock, and pause the monotonic one through tokio.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 
 use crate::model::{Millis, NEVER, millis};
 
@@ -53,6 +53,25 @@ impl Default for TestClock {
     }
 }
 
+/// One reading of both clocks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub monotonic: Instant,
+    pub wall: Millis,
+}
+
+impl Now {
+    pub(crate) fn plus(self, span: Duration) -> Self {
+        Self { monotonic: self.monotonic + span, wall: self.wall + millis(span) }
+    }
+
+    /// Either clock can end a span: the monotonic one skips a suspend, the wall one can be set back.
+    #[inline]
+    pub(crate) fn is_before(self, end: Self) -> bool {
+        self.monotonic < end.monotonic && self.wall < end.wall
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) enum Clock {
     #[default]
@@ -62,7 +81,12 @@ pub(crate) enum Clock {
 
 impl Clock {
     #[inline]
-    pub(crate) fn now(&self) -> Millis {
+    pub(crate) fn now(&self) -> Now {
+        Now { monotonic: Instant::now(), wall: self.wall() }
+    }
+
+    #[inline]
+    pub(crate) fn wall(&self) -> Millis {
         match self {
             Self::System => system_now(),
             Self::Test(clock) => *clock.0.borrow(),
@@ -101,4 +125,11 @@ pub(crate) fn to_millis(time: SystemTime) -> Millis {
 
 pub(crate) fn to_time(time: Millis) -> SystemTime {
     UNIX_EPOCH + Duration::from_millis(time.min(NEVER))
+}
+
+pub(crate) fn unix_seconds<S: serde::Serializer>(
+    time: &SystemTime,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    to.serialize_u64(to_millis(*time) / 1000)
 }

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Millis, Position, Scope};
 
+/// The most groups that one token has.
+pub(crate) const MAX_GROUPS: usize = 32;
+
 /// What an authentic token says of itself, whatever its format.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Facts {
@@ -20,6 +23,8 @@ pub(crate) struct Facts {
     /// Zero for a token that is good from the start.
     pub not_before: Millis,
     pub expires_at: Millis,
+    /// How far its issuer's clock may be from ours. Zero for our own tokens.
+    pub leeway: Millis,
     /// When its session ends at the latest, if the session is ours.
     pub session_expires_at: Option<Millis>,
     pub version: Option<u64>,

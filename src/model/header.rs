@@ -61,6 +61,12 @@ pub(crate) struct Retention {
 }
 
 impl Header {
+    /// How many revocations of this term a reader at `applied` has still to apply.
+    pub(crate) fn lag_of(&self, applied: Position) -> u64 {
+        let read = if applied.term == self.head.term { applied.seq } else { 0 };
+        self.head.seq.saturating_sub(read)
+    }
+
     /// Whether the event at `position` in this store's log has survived every rollback.
     pub(crate) fn remembers(&self, position: Position) -> bool {
         let terms = || self.ends.iter().chain([&self.head]);

@@ -10,12 +10,12 @@ mod scope;
 use std::time::Duration;
 
 pub(crate) use event::{Event, Note};
-pub(crate) use facts::{Facts, Group, Kind, Origin, random_id};
+pub(crate) use facts::{Facts, Group, Kind, MAX_GROUPS, Origin, random_id};
 pub(crate) use header::{Header, Horizon, Phase, Retention};
 pub(crate) use position::{Moment, Position};
 pub(crate) use record::{Record, Sparing};
 pub use scope::ScopeKind;
-pub(crate) use scope::{MAX_NAME_BYTES, Scope, check_name};
+pub(crate) use scope::{MAX_NAME_BYTES, Scope, check_name, check_realm};
 
 /// Milliseconds since the Unix epoch, or a span of them.
 pub(crate) type Millis = u64;
@@ -37,4 +37,9 @@ pub(crate) const MAX_HOLD: Duration = Duration::from_secs(5);
 
 pub(crate) fn millis(duration: Duration) -> Millis {
     duration.as_millis().min(u128::from(NEVER)) as Millis
+}
+
+/// Other issuers' `iat` has whole seconds, so a time that they are held against is rounded up.
+pub(crate) fn next_second(now: Millis) -> Millis {
+    (now / 1000 + 1) * 1000
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) const MAX_NAME_BYTES: usize = 512;
 
 /// What an event is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ScopeKind {
     /// One token, by its id.
@@ -139,6 +140,15 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
         1..=MAX_NAME_BYTES => Ok(()),
         bytes => Err(format!("the {what} has {bytes} bytes; the limit is {MAX_NAME_BYTES}")),
     }
+}
+
+/// A realm is part of a scope's spelling, so its name is restricted.
+pub(crate) fn check_realm(realm: &str) -> Result<(), String> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    if (1..=64).contains(&realm.len()) && realm.bytes().all(allowed) {
+        return Ok(());
+    }
+    Err("a realm's name is 1 to 64 letters, digits, `-`, `_` or `.`".into())
 }
 
 #[cfg(test)]

@@ -72,7 +72,8 @@ pub(crate) enum Commit {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Renewal {
-    pub instance: u64,
+    /// `None` only reads the log.
+    pub instance: Option<u64>,
     /// A position in the current term is also the instance's report that it has repaired all it can.
     pub applied: Position,
 }

@@ -21,7 +21,10 @@ pub use memory::MemoryStore;
 pub use redis::Redis;
 pub(crate) use session::{Rotated, Rotation, SessionRecord};
 
-use crate::model::{Event, Header, Millis, Position, Record, Scope};
+use crate::{
+    error::{Error, Reason, Refusal},
+    model::{Event, Header, Millis, Position, Record, Scope},
+};
 
 /// How many sequence numbers of the log are kept, at least.
 pub(crate) const LOG_RETAINED: u64 = 100_000;
@@ -52,6 +55,18 @@ pub(crate) enum StoreError {
     /// There is no store, and the caller may not create one.
     #[error("no revocation store was found: check the URL and the namespace")]
     Absent,
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::new(Reason::Unavailable, error.to_string())
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
 }
 
 /// Each method is one atomic step and one attempt. Callers retry, so a step may run twice, or late.

@@ -7,8 +7,8 @@ use compact_str::CompactString;
 use super::records::Records;
 use crate::{
     model::{
-        Event, FULL_LEASE, Header, MAX_HOLD, MAX_VERSION, Millis, Moment, Phase, Position, Record,
-        Scope, ScopeKind, Sparing,
+        Event, FULL_LEASE, Header, MAX_HOLD, MAX_VERSION, Moment, Phase, Position, Record,
+        Scope, ScopeKind, Sparing, next_second,
     },
     store::{
         Caller, Change, Commit, Departure, ENDS_KEPT, LOG_RETAINED, Member, OPERATIONS_KEPT,
@@ -200,10 +200,12 @@ impl Ledger {
     }
 
     pub(super) fn renew(&mut self, Renewal { instance, applied }: Renewal) -> Vec<Event> {
-        self.beats += 1;
-        let beat = Position { term: self.header.head.term, seq: self.beats };
-        self.registry.insert(instance, Member { instance, applied, beat });
-        self.records.prune(&mut self.header, PRUNED_PER_RENEWAL);
+        if let Some(instance) = instance {
+            self.beats += 1;
+            let beat = Position { term: self.header.head.term, seq: self.beats };
+            self.registry.insert(instance, Member { instance, applied, beat });
+            self.records.prune(&mut self.header, PRUNED_PER_RENEWAL);
+        }
 
         let first = self.log.partition_point(|event| event.position <= applied);
         let mut scopes = 0;
@@ -230,7 +232,3 @@ impl Ledger {
     }
 }
 
-/// Other issuers' `iat` has whole seconds, so a time that they are held against is rounded up.
-fn next_second(now: Millis) -> Millis {
-    (now / 1000 + 1) * 1000
-}

@@ -1,0 +1,220 @@
+//! Configuration, and the start of an instance.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use serde::Serialize;
+
+use super::{
+    Authority, Claims, OutagePolicy, Refresh, Shared, Verified, VersionSource,
+    engine::{Engine, Settings, Start, Versions},
+    opened::OpenedTokens,
+    session::RefreshHook,
+};
+use crate::{
+    clock::{Clock, TestClock},
+    error::{BoxError, ConfigError},
+    store::{MemoryStore, Store},
+    sync::{Instance, Link},
+    token::{Codec, KeyRing},
+    view::Capacity,
+};
+
+/// The configuration of an [`Authority`]. [`build`](Self::build) reports every mistake.
+#[must_use]
+pub struct Builder<C> {
+    pub(crate) store: Result<Arc<dyn Store>, ConfigError>,
+    pub(crate) capacity: Capacity,
+    keys: Option<KeyRing>,
+    settings: Settings,
+    clock: Clock,
+    deadline: Duration,
+    start: Start,
+    takes_lease: bool,
+    may_create_store: bool,
+    versions: Option<Versions>,
+    on_refresh: Option<RefreshHook<C>>,
+}
+
+impl<C: Claims> Builder<C> {
+    pub(super) fn new() -> Self {
+        Self {
+            store: Ok(Arc::new(MemoryStore::new())),
+            capacity: Capacity::default(),
+            keys: None,
+            settings: Settings::default(),
+            clock: Clock::System,
+            deadline: Duration::from_secs(2),
+            start: Start::Ready,
+            takes_lease: true,
+            may_create_store: true,
+            versions: None,
+            on_refresh: None,
+        }
+    }
+
+    /// The keys of sealed tokens. Every instance needs the same.
+    pub fn keys(mut self, keys: KeyRing) -> Self {
+        self.keys = Some(keys);
+        self
+    }
+
+    /// Keeps revocations in Redis, which every instance of the fleet shares.
+    ///
+    /// It takes a URL, or a [`Redis`](crate::Redis) for a namespace and other settings.
+    #[cfg(feature = "redis")]
+    pub fn redis(mut self, redis: impl Into<crate::Redis>) -> Self {
+        self.store = redis.into().open();
+        self
+    }
+
+    /// Keeps revocations in `store`, which other authorities in this process may share.
+    pub fn memory(mut self, store: &MemoryStore) -> Self {
+        self.store = Ok(Arc::new(store.clone()));
+        self
+    }
+
+    /// The audience that issued tokens name, and that presented ones must name. By default, none.
+    pub fn audience(mut self, audience: impl AsRef<str>) -> Self {
+        self.settings.audience = Some(audience.as_ref().into());
+        self
+    }
+
+    /// How long an access token lasts. By default, 15 minutes.
+    pub fn access_lifetime(mut self, lifetime: Duration) -> Self {
+        self.settings.access_lifetime = lifetime;
+        self
+    }
+
+    /// How long a one-time token lasts. By default, an hour.
+    pub fn one_time_lifetime(mut self, lifetime: Duration) -> Self {
+        self.settings.one_time_lifetime = lifetime;
+        self
+    }
+
+    /// How long a session lasts without a refresh. By default, 7 days.
+    pub fn session_idle_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.session_idle_timeout = timeout;
+        self
+    }
+
+    /// How long a session lasts in all. By default, 30 days.
+    pub fn session_lifetime(mut self, lifetime: Duration) -> Self {
+        self.settings.session_lifetime = lifetime;
+        self
+    }
+
+    /// How long a refresh token that was just used still works, for racing tabs and lost
+    /// responses. After that, using it ends the session. By default, 30 seconds; zero is allowed.
+    pub fn refresh_grace(mut self, grace: Duration) -> Self {
+        self.settings.refresh_grace = grace;
+        self
+    }
+
+    /// Has a login end the subject's oldest sessions beyond this many. By default, there is no cap.
+    pub fn max_sessions(mut self, per_subject: usize) -> Self {
+        self.settings.max_sessions = Some(per_subject);
+        self
+    }
+
+    /// Lets the application update the claims at each refresh, or decline it. See [`Refresh`].
+    ///
+    /// An error from `decide` makes the refresh "unavailable", and leaves the refresh token good.
+    pub fn on_refresh<F>(
+        mut self,
+        decide: impl Fn(Verified<C>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        C: Serialize,
+        F: Future<Output = Result<Refresh<C>, BoxError>> + Send + 'static,
+    {
+        self.on_refresh = Some(RefreshHook::new(decide));
+        self
+    }
+
+    /// Holds every token against its subject's version in the application's database.
+    ///
+    /// An answer is cached for `max_age`, or until [`Authority::reload_subject`] is called.
+    pub fn versions(mut self, source: impl VersionSource, max_age: Duration) -> Self {
+        self.versions = Some(Versions::new(source, max_age));
+        self
+    }
+
+    /// What checks do while the store cannot answer. By default, they refuse.
+    pub fn on_outage(mut self, policy: OutagePolicy) -> Self {
+        self.settings.outage = policy;
+        self
+    }
+
+    /// How long a check waits for the store before it is "unavailable". By default, 2 seconds.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.deadline = deadline;
+        self
+    }
+
+    /// How long an open stream goes on while its token cannot be checked. By default, 10 seconds.
+    pub fn stream_patience(mut self, patience: Duration) -> Self {
+        self.settings.stream_patience = patience;
+        self
+    }
+
+    /// Lets [`build`](Self::build) succeed while the store is down. The instance is unready, and
+    /// follows the outage policy, until the store answers.
+    pub fn start_unready(mut self) -> Self {
+        self.start = Start::EvenIfUnready;
+        self
+    }
+
+    /// For a command or a short-lived function: takes no lease, and asks the store for every check.
+    ///
+    /// Revocations then never wait for this process, however it is frozen or killed.
+    pub fn without_lease(mut self) -> Self {
+        self.takes_lease = false;
+        self
+    }
+
+    /// For an administrative tool: fails where there is no store, instead of creating one.
+    ///
+    /// A mistyped namespace is then an error, not a revocation that reaches nobody. No keys are
+    /// needed to revoke by name.
+    pub fn existing_store_only(mut self) -> Self {
+        self.may_create_store = false;
+        self
+    }
+
+    /// Reads the time from a clock that a test controls.
+    pub fn clock(mut self, clock: &TestClock) -> Self {
+        self.clock = Clock::Test(clock.clone());
+        self
+    }
+
+    /// Checks the configuration, reaches the store, and starts the background task.
+    ///
+    /// Install a `metrics` recorder before this, if you use one.
+    pub async fn build(self) -> Result<Authority<C>, ConfigError> {
+        self.settings.validate()?;
+        if !(Duration::from_millis(1)..=Duration::from_secs(3600)).contains(&self.deadline) {
+            return Err(ConfigError::new("`deadline` must be between a millisecond and an hour"));
+        }
+        if self.keys.is_none() && self.may_create_store {
+            return Err(ConfigError::new("no token could be accepted: call `Builder::keys`"));
+        }
+        let codec = Codec::new(self.keys.as_ref());
+        // A tool that issues nothing must not make the store keep records longer.
+        let retention = self.keys.as_ref().map(|_| self.settings.retention()).unwrap_or_default();
+
+        let link =
+            Link::new(self.store?, self.clock, self.deadline, retention, self.may_create_store);
+        let instance = Instance::new(link, self.capacity, self.takes_lease);
+        let engine =
+            Engine::start(instance, codec, self.settings, self.versions, self.start).await?;
+        let opened = OpenedTokens::new();
+        Ok(Authority(Arc::new(Shared { engine, opened, on_refresh: self.on_refresh })))
+    }
+}
+
+impl<C> fmt::Debug for Builder<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut builder = f.debug_struct("Builder");
+        builder.field("keys", &self.keys).field("settings", &self.settings).finish_non_exhaustive()
+    }
+}

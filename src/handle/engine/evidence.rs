@@ -1,0 +1,199 @@
+//! Takes a token's facts through the check: from memory, from the store, or by the outage policy.
+
+use std::sync::Arc;
+
+use super::{Engine, OutagePolicy};
+use crate::{
+    check::{self, Use},
+    clock::Now,
+    error::{Error, Reason, Refusal},
+    model::{Facts, Header, Position, Scope},
+    sync::Lookup,
+    telemetry::Source,
+    view::{Memo, State, Verdict},
+};
+
+/// How much a caller trusts what this instance remembers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::handle) enum Ask {
+    /// Memory while it is leased, then the store, then the outage policy.
+    Usually,
+    /// As usual, but with no outage policy: for what hands out or uses up a token.
+    Strictly,
+    /// The store, whatever is remembered.
+    Always,
+}
+
+/// A point in the store's history at which tokens can be issued.
+pub(in crate::handle) struct Footing {
+    pub store: u64,
+    pub position: Position,
+    pub revoked_keys: Vec<Scope>,
+}
+
+impl Engine {
+    /// The whole check, if memory can make it.
+    #[inline]
+    pub(in crate::handle) fn check_from_memory(
+        &self,
+        facts: &Facts,
+        memo: &Memo,
+        usage: Use,
+        now: Now,
+    ) -> Option<Result<(), Refusal>> {
+        let state = self.instance.view.state();
+        let by_records = self.records_from_memory(&state, facts, memo, usage, now);
+        if by_records != Some(Ok(())) {
+            return by_records;
+        }
+        if let Some(versions) = &self.versions
+            && let Err(refusal) = versions.check_cached(&self.instance, facts, now)?
+        {
+            return Some(Err(refusal));
+        }
+        self.denylist.as_ref().map_or(Some(Ok(())), |denylist| denylist.check_cached(facts, now))
+    }
+
+    /// The whole check, and where its answer came from.
+    pub(in crate::handle) async fn check(
+        &self,
+        facts: &Facts,
+        memo: &Memo,
+        usage: Use,
+        ask: Ask,
+    ) -> (Source, Result<(), Refusal>) {
+        let (by_records, by_denylist, by_version) = self.gather(facts, memo, usage, ask).await;
+        match strongest(by_records.map(drop), by_denylist) {
+            Err(outage) if outage.reason() == Reason::Unavailable && ask == Ask::Usually => (
+                Source::Policy,
+                strongest(self.by_outage_policy(facts, memo, usage, outage), by_version),
+            ),
+            by_store => (Source::Store, strongest(by_store, by_version)),
+        }
+    }
+
+    /// Checks a token that another is made from, and says where in history it was good.
+    pub(in crate::handle) async fn vouch(&self, facts: &Facts) -> Result<Footing, Error> {
+        let (by_records, by_denylist, by_version) =
+            self.gather(facts, &Memo::default(), Use::Request, Ask::Strictly).await;
+        let others = strongest(by_denylist, by_version);
+        strongest(by_records.as_ref().map(drop).map_err(Clone::clone), others)?;
+        Ok(by_records?)
+    }
+
+    /// The present, from a leased view or from the store.
+    pub(in crate::handle) async fn footing(&self) -> Result<Footing, Error> {
+        {
+            let state = self.instance.view.state();
+            if state.is_leased(self.instance.link.clock.now()) {
+                return Ok(Footing::at(&state.header, state.applied));
+            }
+        }
+        let header = &self.instance.lookup(&[]).await?.header;
+        Ok(Footing::at(header, header.head))
+    }
+
+    /// Side by side, so that all three share one deadline.
+    async fn gather(
+        &self,
+        facts: &Facts,
+        memo: &Memo,
+        usage: Use,
+        ask: Ask,
+    ) -> (Result<Footing, Refusal>, Result<(), Refusal>, Result<(), Refusal>) {
+        let now = self.instance.link.clock.now();
+        let remembered = {
+            let state = self.instance.view.state();
+            let verdict = self.records_from_memory(&state, facts, memo, usage, now);
+            verdict.map(|verdict| verdict.map(|()| Footing::at(&state.header, state.applied)))
+        };
+        if let Some(Err(refusal)) = remembered {
+            return (Err(refusal), Ok(()), Ok(()));
+        }
+        let by_records = async {
+            if let Some(footing) = remembered.filter(|_| ask != Ask::Always) {
+                return footing;
+            }
+            let header = &self.records_from_store(facts, usage).await?.header;
+            Ok(Footing::at(header, header.head))
+        };
+        let by_denylist = async {
+            let Some(denylist) = &self.denylist else { return Ok(()) };
+            denylist.check(facts, ask).await
+        };
+        let by_version = async {
+            let Some(versions) = &self.versions else { return Ok(()) };
+            versions.check(&self.instance, facts, ask).await
+        };
+        tokio::join!(by_records, by_denylist, by_version)
+    }
+
+    #[inline]
+    fn records_from_memory(
+        &self,
+        state: &State,
+        facts: &Facts,
+        memo: &Memo,
+        usage: Use,
+        now: Now,
+    ) -> Option<Result<(), Refusal>> {
+        if let Err(refusal) = check::times(facts, usage, now.wall) {
+            return Some(Err(refusal));
+        }
+        match self.instance.view.judge(state, facts, usage, memo) {
+            Verdict::Good if state.is_leased(now) => Some(Ok(())),
+            Verdict::Refused(refusal) => Some(Err(refusal)),
+            // An adoption is confirmed like a revocation, so a leased view would know of one.
+            Verdict::Suspect(refusal)
+                if refusal.reason() == Reason::OlderThanStore && state.is_leased(now) =>
+            {
+                Some(Err(refusal))
+            }
+            _ => None,
+        }
+    }
+
+    async fn records_from_store(&self, facts: &Facts, usage: Use) -> Result<Arc<Lookup>, Refusal> {
+        let scopes: Vec<Scope> = facts.scopes().cloned().collect();
+        let lookup = self.instance.lookup(&scopes).await?;
+        check::header(facts, usage, &lookup.header, lookup.header.head)?;
+        for scope in &scopes {
+            check::record(facts, scope, lookup.record(scope)?)?;
+        }
+        Ok(lookup)
+    }
+
+    fn by_outage_policy(
+        &self,
+        facts: &Facts,
+        memo: &Memo,
+        usage: Use,
+        outage: Refusal,
+    ) -> Result<(), Refusal> {
+        let (state, now) = (self.instance.view.state(), self.instance.link.clock.now());
+        match (self.instance.view.judge(&state, facts, usage, memo), self.settings.outage) {
+            (Verdict::Refused(refusal), _) => Err(refusal),
+            (Verdict::Good, OutagePolicy::DangerouslyServeLastKnown(span))
+                if state.was_leased_within(span, now) =>
+            {
+                Ok(())
+            }
+            (Verdict::Good | Verdict::Unknown, OutagePolicy::DangerouslyAllowAuthentic) => Ok(()),
+            _ => Err(outage),
+        }
+    }
+}
+
+impl Footing {
+    fn at(header: &Header, position: Position) -> Self {
+        Self { store: header.store, position, revoked_keys: header.revoked_keys.clone() }
+    }
+}
+
+/// A refusal outweighs "unavailable", which outweighs acceptance.
+fn strongest(first: Result<(), Refusal>, second: Result<(), Refusal>) -> Result<(), Refusal> {
+    match &first {
+        Err(refusal) if refusal.reason() == Reason::Unavailable => second.and(first),
+        _ => first.and(second),
+    }
+}

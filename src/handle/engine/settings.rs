@@ -1,0 +1,97 @@
+use std::time::Duration;
+
+use compact_str::CompactString;
+
+use crate::{
+    error::ConfigError,
+    model::{Retention, check_name, millis},
+};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+/// What checks of access tokens do while the store cannot answer.
+///
+/// Whatever the policy, a token that this instance knows to be revoked is refused, and issuing,
+/// refreshing, redeeming and revoking fail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutagePolicy {
+    /// Answer "unavailable": 503, or gRPC status 14.
+    #[default]
+    Refuse,
+    /// For this long after the lease has ended, accept the tokens that were known to be good.
+    ///
+    /// One that another instance revokes in that time is accepted here.
+    DangerouslyServeLastKnown(Duration),
+    /// Accept every authentic token that has not expired and is not known to be revoked.
+    DangerouslyAllowAuthentic,
+}
+
+#[derive(Debug)]
+pub(in crate::handle) struct Settings {
+    pub audience: Option<CompactString>,
+    pub access_lifetime: Duration,
+    pub one_time_lifetime: Duration,
+    pub session_idle_timeout: Duration,
+    pub session_lifetime: Duration,
+    pub refresh_grace: Duration,
+    pub max_sessions: Option<usize>,
+    pub outage: OutagePolicy,
+    pub stream_patience: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            audience: None,
+            access_lifetime: 15 * MINUTE,
+            one_time_lifetime: 60 * MINUTE,
+            session_idle_timeout: 7 * DAY,
+            session_lifetime: 30 * DAY,
+            refresh_grace: Duration::from_secs(30),
+            max_sessions: None,
+            outage: OutagePolicy::Refuse,
+            stream_patience: Duration::from_secs(10),
+        }
+    }
+}
+
+impl Settings {
+    pub(in crate::handle) fn validate(&self) -> Result<(), ConfigError> {
+        let last_known = match self.outage {
+            OutagePolicy::DangerouslyServeLastKnown(span) => span,
+            _ => Duration::ZERO,
+        };
+        let (some, any) = (Duration::from_millis(1), Duration::ZERO);
+        for (name, least, span) in [
+            ("access_lifetime", some, self.access_lifetime),
+            ("one_time_lifetime", some, self.one_time_lifetime),
+            ("session_idle_timeout", some, self.session_idle_timeout),
+            ("session_lifetime", some, self.session_lifetime),
+            ("refresh_grace", any, self.refresh_grace),
+            ("stream_patience", any, self.stream_patience),
+            ("on_outage", any, last_known),
+        ] {
+            if !(least..=LONGEST).contains(&span) {
+                let problem =
+                    format!("`{name}` is {span:?}; it must be between {least:?} and 100 years");
+                return Err(ConfigError::new(problem));
+            }
+        }
+        if self.max_sessions == Some(0) {
+            return Err(ConfigError::new("`max_sessions` is 0, which would end every session"));
+        }
+        let audience = self.audience.as_deref();
+        audience.map_or(Ok(()), |name| check_name("audience", name)).map_err(ConfigError::new)
+    }
+
+    pub(in crate::handle) fn retention(&self) -> Retention {
+        Retention {
+            token_life: millis(self.access_lifetime.max(self.one_time_lifetime)),
+            session_life: millis(self.session_lifetime),
+            ..Retention::default()
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! From a grant to the facts of a new token.
+
+use std::time::Duration;
+
+use compact_str::CompactString;
+use serde::Serialize;
+
+use super::{Authority, Claims, Grant, engine::Engine, grant::Terms};
+use crate::{
+    check,
+    error::Error,
+    model::{
+        Facts, Group, Kind, MAX_GROUPS, MAX_VERSION, Origin, Position, Record, Scope, ScopeKind,
+        check_name, millis, random_id,
+    },
+    token::Token,
+};
+
+impl<C: Claims + Serialize> Authority<C> {
+    /// Issues an access token with no session, as for a service. It writes nothing to the store.
+    ///
+    /// ```
+    /// # use tower_revocation::{Authority, KeyRing};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let authority: Authority = Authority::builder().keys(KeyRing::random()).build().await?;
+    /// let token = authority.issue("billing-service").await?;
+    /// assert_eq!(authority.verify(&token).await?.subject(), "billing-service");
+    /// # Ok(()) }
+    /// ```
+    pub async fn issue(&self, grant: impl Into<Grant<C>>) -> Result<Token, Error> {
+        let (engine, Grant { terms, claims }) = (&self.0.engine, grant.into());
+        let claims = to_json(&claims)?;
+        let facts = engine.mint(Kind::Access, terms, engine.settings.access_lifetime).await?;
+        engine.codec.seal(&facts, &claims)
+    }
+}
+
+impl Engine {
+    /// The facts of a token that lives for `longest`, or as much less as `terms` say.
+    pub(super) async fn mint(
+        &self,
+        kind: Kind,
+        terms: Terms,
+        longest: Duration,
+    ) -> Result<Facts, Error> {
+        validate(&terms, longest).map_err(Error::Invalid)?;
+        let parent = terms.parent.as_deref();
+        let footing = match parent {
+            Some(parent) => Box::pin(self.vouch(parent)).await?,
+            None => self.footing().await?,
+        };
+        let now = self.instance.link.clock.wall();
+        let mut facts = Facts {
+            origin: Origin::Ours {
+                store: footing.store,
+                born: footing.position,
+                checked: footing.position,
+            },
+            id: new_token_id(),
+            session: None,
+            groups: Vec::new(),
+            key: self.codec.sealing_key(&footing.revoked_keys)?,
+            issued_at: now,
+            not_before: 0,
+            expires_at: now + millis(terms.lifetime.unwrap_or(longest)),
+            leeway: 0,
+            session_expires_at: None,
+            version: terms.version,
+            audience: terms.audience.or_else(|| self.settings.audience.clone()),
+            binding: terms.binding.map(|binding| binding.0),
+            subject: Some(terms.subject),
+            kind,
+        };
+        if let Some(parent) = parent {
+            inherit(&mut facts, parent, footing.position);
+        }
+        join_groups(&mut facts, &terms.groups, footing.position)?;
+        if facts.version.is_some() || self.versions.is_some() {
+            Box::pin(self.settle_version(&mut facts)).await?;
+        }
+        Ok(facts)
+    }
+
+    /// `checked` vouches for the version too, so it is held against the store's minimum here.
+    async fn settle_version(&self, facts: &mut Facts) -> Result<(), Error> {
+        let Some(subject) = facts.subject.clone() else { return Ok(()) };
+        if let Some(versions) = self.versions.as_ref().filter(|_| subject.realm().is_empty()) {
+            let current = versions.current(&self.instance, &subject).await?;
+            facts.version.get_or_insert(current);
+            check::version(facts, Some(current))?;
+        }
+        let lookup = self.instance.lookup(std::slice::from_ref(&subject)).await?;
+        let minimum = Record { version: lookup.record(&subject)?.version, ..Record::default() };
+        Ok(check::record(facts, &subject, &minimum)?)
+    }
+}
+
+pub(super) fn new_token_id() -> Scope {
+    Scope::new(ScopeKind::Token, "", &random_id())
+}
+
+pub(super) fn to_json(claims: &impl Serialize) -> Result<Vec<u8>, Error> {
+    serde_json::to_vec(claims)
+        .map_err(|error| Error::Invalid(format!("the claims are not JSON: {error}")))
+}
+
+/// Adds the groups that `facts` lack, as gained at `since`.
+pub(super) fn join_groups(
+    facts: &mut Facts,
+    names: &[CompactString],
+    since: Position,
+) -> Result<(), Error> {
+    for name in names {
+        check_name("group", name).map_err(Error::Invalid)?;
+        let scope =
+            Scope::new(ScopeKind::Group, facts.subject.as_ref().map_or("", Scope::realm), name);
+        if facts.groups.iter().all(|group| group.scope != scope) {
+            facts.groups.push(Group { scope, since });
+        }
+        if facts.groups.len() > MAX_GROUPS {
+            return Err(Error::Invalid(format!("a token can have at most {MAX_GROUPS} groups")));
+        }
+    }
+    Ok(())
+}
+
+fn validate(terms: &Terms, longest: Duration) -> Result<(), String> {
+    check_name("subject", terms.subject.name())?;
+    terms.label.iter().try_for_each(|label| check_name("label", label))?;
+    terms.audience.iter().try_for_each(|audience| check_name("audience", audience))?;
+    if terms.version > Some(MAX_VERSION) {
+        return Err(format!("a version can be at most {MAX_VERSION}"));
+    }
+    match terms.lifetime {
+        // The store keeps records for as long as the configured lifetimes.
+        Some(lifetime) if millis(lifetime) == 0 || lifetime > longest => Err(format!(
+            "the grant's lifetime is {lifetime:?}; it must be between 1ms and the authority's, {longest:?}"
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// `parent` was good at `position`.
+fn inherit(facts: &mut Facts, parent: &Facts, position: Position) {
+    facts.groups.clone_from(&parent.groups);
+    match (&mut facts.origin, parent.origin) {
+        (Origin::Ours { born, .. }, Origin::Ours { born: parents, .. }) => *born = parents,
+        _ => facts.groups.iter_mut().for_each(|group| group.since = position),
+    }
+    facts.version = facts.version.or(parent.version);
+    if !matches!(facts.kind, Kind::OneTime { .. }) {
+        facts.binding = facts.binding.or(parent.binding);
+    }
+    if facts.kind == Kind::Access {
+        facts.session.clone_from(&parent.session);
+        facts.session_expires_at = parent.session_expires_at;
+        facts.expires_at = facts.expires_at.min(facts.streams_end_at());
+    }
+}

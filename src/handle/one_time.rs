@@ -1,0 +1,85 @@
+//! Tokens that work once, for one purpose.
+
+use serde::Serialize;
+
+use super::{Authority, Claims, Grant, Presented, Verified, issue::to_json, verified::Opened};
+use crate::{
+    check,
+    error::{Error, Reason, Refusal},
+    model::{Kind, Note, check_name},
+    store::Change,
+    sync::Intent,
+    token::Token,
+};
+
+impl<C: Claims> Authority<C> {
+    /// Issues a token for one `purpose`, such as confirming an email address, with claims of its own type.
+    ///
+    /// It is refused everywhere else, and once its subject is revoked.
+    ///
+    /// ```
+    /// # use tower_revocation::{Authority, Grant, KeyRing, Verified};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let authority: Authority = Authority::builder().keys(KeyRing::random()).build().await?;
+    /// let grant = Grant::new("alice").claims("alice@example.com");
+    /// let link = authority.issue_one_time("confirm-email", grant).await?;
+    ///
+    /// let confirmed: Verified<String> = authority.redeem("confirm-email", &link).await?;
+    /// assert_eq!(confirmed.claims(), "alice@example.com");
+    /// assert!(authority.redeem::<String>("confirm-email", &link).await.is_err());
+    /// # Ok(()) }
+    /// ```
+    pub async fn issue_one_time<P: Serialize>(
+        &self,
+        purpose: &str,
+        grant: impl Into<Grant<P>>,
+    ) -> Result<Token, Error> {
+        check_name("purpose", purpose).map_err(Error::Invalid)?;
+        let engine = &self.0.engine;
+        let (terms, claims) = {
+            let Grant { terms, claims } = grant.into();
+            (terms, to_json(&claims)?)
+        };
+        let kind = Kind::OneTime { purpose: purpose.into() };
+        let facts = engine.mint(kind, terms, engine.settings.one_time_lifetime).await?;
+        engine.codec.seal(&facts, &claims)
+    }
+
+    /// Checks a one-time token without using it up: for the page that a link opens, which mail
+    /// scanners fetch too.
+    pub async fn peek<P: Claims>(
+        &self,
+        purpose: &str,
+        token: impl Into<Presented<'_>>,
+    ) -> Result<Verified<P>, Error> {
+        let (engine, token) = (&self.0.engine, token.into());
+        let opened = engine.codec.open(token.text, |facts, claims| match &facts.kind {
+            Kind::OneTime { purpose: own } if own == purpose => Opened::new(engine, facts, claims),
+            _ => Err(Reason::WrongKind.into()),
+        })?;
+        check::binding(&opened.facts, token.binding.as_ref().map(|binding| &binding.0))?;
+        engine.vouch(&opened.facts).await?;
+        Ok(Verified(opened))
+    }
+
+    /// Checks a one-time token and uses it up. Of all calls in the fleet, one succeeds.
+    ///
+    /// If the error is "unavailable", the token may be used up all the same.
+    pub async fn redeem<P: Claims>(
+        &self,
+        purpose: &str,
+        token: impl Into<Presented<'_>>,
+    ) -> Result<Verified<P>, Error> {
+        let verified = self.peek(purpose, token).await?;
+        let facts = verified.facts();
+        let claim = Intent {
+            scopes: vec![facts.id.clone()],
+            change: Change::Claim { expires: facts.expires_at },
+            note: Note { reason: format!("redeemed: {purpose}"), ..Note::default() },
+        };
+        match self.0.engine.instance.revoke(vec![claim], &|_| ()).await? {
+            Some(_) => Ok(verified),
+            None => Err(Refusal::new(Reason::Revoked, "the token has been used or revoked").into()),
+        }
+    }
+}

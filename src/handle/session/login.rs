@@ -1,0 +1,73 @@
+use serde::Serialize;
+
+use super::{TokenPair, list_of, session_id, stored};
+use crate::{
+    error::Error,
+    handle::{Authority, Claims, Grant, engine::Engine, issue::to_json, revoking::Plan},
+    model::{Facts, Kind, Note, Scope, ScopeKind, random_id},
+    store::{Change, SessionRecord},
+};
+
+impl<C: Claims + Serialize> Authority<C> {
+    /// Starts a session. Call it once the application has checked the user's credentials.
+    ///
+    /// ```
+    /// # use tower_revocation::{Authority, Grant, KeyRing};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let authority: Authority = Authority::builder().keys(KeyRing::random()).build().await?;
+    /// let first = authority.login(Grant::new("alice").label("Laptop")).await?;
+    /// let second = authority.refresh(&first.refresh_token).await?;
+    /// assert_eq!(authority.verify(&second.access_token).await?.session_id(), Some(&*first.session_id));
+    /// # Ok(()) }
+    /// ```
+    pub async fn login(&self, grant: impl Into<Grant<C>>) -> Result<TokenPair, Error> {
+        let (engine, Grant { terms, claims }) = (&self.0.engine, grant.into());
+        let (claims, label) = (to_json(&claims)?, terms.label.clone().unwrap_or_default());
+        let kind = Kind::Refresh { generation: 0 };
+        let mut facts = engine.mint(kind, terms, engine.settings.session_lifetime).await?;
+        facts.session = Some(Scope::new(ScopeKind::Session, "", &random_id()));
+        facts.session_expires_at = Some(facts.expires_at);
+        engine.start_idle_timeout(&mut facts);
+
+        let tokens = engine.seal_pair(&facts, &claims)?;
+        engine.record_session(&facts, &label).await?;
+        Ok(tokens)
+    }
+}
+
+impl Engine {
+    async fn record_session(&self, facts: &Facts, label: &str) -> Result<(), Error> {
+        let record = SessionRecord {
+            id: session_id(facts).into(),
+            generation: 0,
+            refreshed_at: facts.issued_at,
+            expires_at: facts.expires_at,
+            label: stored::write_label(facts.issued_at, label),
+            details: stored::write_details(facts),
+        };
+        let link = &self.instance.link;
+        let count = link.persist(|| link.store.create_session(list_of(facts), &record)).await?;
+        match (self.settings.max_sessions, &facts.subject) {
+            (Some(cap), Some(subject)) if count > cap as u64 => self.end_oldest(subject, cap).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn end_oldest(&self, subject: &Scope, cap: usize) -> Result<(), Error> {
+        let mut oldest = self.live_sessions(subject).await?;
+        oldest.truncate(oldest.len().saturating_sub(cap));
+        if oldest.is_empty() {
+            return Ok(());
+        }
+        let plan = Plan {
+            change: Change::Deny {
+                expires: oldest.iter().map(|(_, facts)| facts.streams_end_at()).max(),
+            },
+            scopes: oldest.into_iter().filter_map(|(_, facts)| facts.session).collect(),
+            by_name: false,
+            listed_under: Some(subject.clone()),
+        };
+        let note = Note { reason: "too many sessions".into(), ..Note::default() };
+        self.carry_out(plan, note, &|_| ()).await.map(drop)
+    }
+}

@@ -1,0 +1,71 @@
+//! Sessions: login, refresh, and a subject's list of devices.
+
+mod decision;
+mod list;
+mod login;
+mod refresh;
+mod stored;
+
+use serde::Serialize;
+
+pub(super) use self::decision::RefreshHook;
+pub use self::{decision::Refresh, list::Session};
+use super::{engine::Engine, issue::new_token_id};
+use crate::{
+    error::Error,
+    model::{Facts, Kind, millis},
+    token::Token,
+};
+
+/// The tokens of a session. It serializes as an OAuth 2 token response.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TokenPair {
+    /// What the client sends with each request.
+    pub access_token: Token,
+    /// Always `Bearer`.
+    pub token_type: &'static str,
+    /// How many seconds the access token lasts.
+    pub expires_in: u64,
+    /// What the client trades for the next pair, once.
+    pub refresh_token: Token,
+    /// How many seconds the refresh token lasts.
+    pub refresh_expires_in: u64,
+    /// The id of the session, which is no secret.
+    pub session_id: String,
+}
+
+impl Engine {
+    /// Seals the refresh token that `refresh` describes, and an access token to go with it.
+    fn seal_pair(&self, refresh: &Facts, claims: &[u8]) -> Result<TokenPair, Error> {
+        // An access token must not keep a session in use that has gone idle.
+        let expires_at =
+            refresh.expires_at.min(refresh.issued_at + millis(self.settings.access_lifetime));
+        let access =
+            Facts { kind: Kind::Access, id: new_token_id(), expires_at, ..refresh.clone() };
+        let seconds = |facts: &Facts| facts.expires_at.saturating_sub(facts.issued_at) / 1000;
+        Ok(TokenPair {
+            access_token: self.codec.seal(&access, claims)?,
+            token_type: "Bearer",
+            expires_in: seconds(&access),
+            refresh_token: self.codec.seal(refresh, claims)?,
+            refresh_expires_in: seconds(refresh),
+            session_id: session_id(refresh).into(),
+        })
+    }
+
+    /// Gives a refresh token its idle timeout, within the life of its session.
+    fn start_idle_timeout(&self, refresh: &mut Facts) {
+        let idle_at = refresh.issued_at + millis(self.settings.session_idle_timeout);
+        refresh.expires_at = idle_at.min(refresh.streams_end_at());
+    }
+}
+
+fn session_id(facts: &Facts) -> &str {
+    facts.session.as_ref().map_or("", |session| session.name())
+}
+
+/// The key of the subject's list in the store.
+fn list_of(facts: &Facts) -> &str {
+    facts.subject.as_ref().map_or("", |subject| subject.as_str())
+}

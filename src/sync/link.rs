@@ -1,0 +1,163 @@
+//! Calls on the store: what this process has seen of it, retries and deadlines.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::{
+    clock::Clock,
+    model::{Header, Phase, Position, Retention},
+    store::{Caller, Reply, Seen, Store, StoreError},
+};
+
+/// Stores time their own calls out sooner. This is for one that fails to.
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(3);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(40);
+
+pub(crate) struct Link {
+    pub store: Arc<dyn Store>,
+    pub clock: Clock,
+    /// How long a caller waits for the store.
+    pub deadline: Duration,
+    pub retention: Retention,
+    may_create: bool,
+    witness: Mutex<Witness>,
+}
+
+#[derive(Default)]
+struct Witness {
+    /// The furthest head, and when its term was first seen.
+    seen: Option<(Seen, Instant)>,
+    /// Since when every attempt has gone unanswered, and the last error.
+    silence: Option<(Instant, StoreError)>,
+    answered_at: Option<Instant>,
+    phase: Phase,
+}
+
+impl Link {
+    pub(crate) fn new(
+        store: Arc<dyn Store>,
+        clock: Clock,
+        deadline: Duration,
+        retention: Retention,
+        may_create: bool,
+    ) -> Self {
+        Self { store, clock, deadline, retention, may_create, witness: Mutex::default() }
+    }
+
+    /// A little less than the deadline, so that the caller has its answer by then.
+    pub(crate) fn patience(&self) -> Duration {
+        self.deadline / 10 * 9
+    }
+
+    /// The furthest head that any reply has shown.
+    pub(crate) fn head(&self) -> Position {
+        self.witness.lock().seen.map(|(seen, _)| seen.head).unwrap_or_default()
+    }
+
+    /// Whether the store answered the last attempt, and was not on hold when it last said.
+    pub(crate) fn is_serving(&self) -> bool {
+        let witness = self.witness.lock();
+        witness.phase != Phase::Hold && witness.silence.is_none()
+    }
+
+    /// The last error, if the store has been silent for longer than a caller would wait.
+    pub(crate) fn outage(&self) -> Option<StoreError> {
+        let witness = self.witness.lock();
+        let (since, error) = witness.silence.as_ref()?;
+        (since.elapsed() >= self.deadline).then(|| error.clone())
+    }
+
+    /// Makes one call, which proves to the store how much this process has seen.
+    pub(crate) async fn attempt<T, F>(&self, call: impl FnOnce(Caller) -> F) -> Reply<T>
+    where
+        F: Future<Output = Reply<T>>,
+    {
+        let sent = Instant::now();
+        let reply = timeout(LONGEST_ATTEMPT, call(self.caller())).await;
+        let reply = reply.unwrap_or_else(|_| Err(no_answer()));
+        let mut witness = self.witness.lock();
+        match &reply {
+            Ok((header, _)) => witness.observe(header),
+            Err(error @ StoreError::Unreachable(_)) => witness.miss(sent, error),
+            Err(_) => witness.hear_answer(),
+        }
+        reply
+    }
+
+    /// Repeats `attempt` while the store is out of reach, until the deadline.
+    pub(crate) async fn persist<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        self.persist_for(self.patience(), attempt).await
+    }
+
+    pub(crate) async fn persist_for<T, F>(
+        &self,
+        patience: Duration,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let mut last_error = None;
+        let attempts = async {
+            loop {
+                match attempt().await {
+                    Err(error @ StoreError::Unreachable(_)) => last_error = Some(error),
+                    result => return result,
+                }
+                sleep(RETRY_PAUSE).await;
+            }
+        };
+        let result = timeout(patience, attempts).await;
+        result.unwrap_or_else(|_| Err(last_error.unwrap_or_else(no_answer)))
+    }
+
+    fn caller(&self) -> Caller {
+        let seen = self.witness.lock().seen;
+        Caller {
+            seen: seen.map(|(seen, _)| seen),
+            timed: seen.map(|(_, since)| since.elapsed()).unwrap_or_default(),
+            now: self.clock.wall(),
+            new_store: self.may_create.then(|| rand::random_range(1..=u64::MAX)),
+            retention: self.retention,
+        }
+    }
+}
+
+impl Witness {
+    fn observe(&mut self, header: &Header) {
+        self.hear_answer();
+        self.phase = header.phase;
+        let new = Seen { store: header.store, first_term: header.first_term, head: header.head };
+        match &mut self.seen {
+            // Replies can overtake each other. Terms rise across stores, so the head orders them.
+            Some((seen, _)) if new.head <= seen.head => {}
+            Some((seen, _)) if new.head.term == seen.head.term => *seen = new,
+            seen => *seen = Some((new, Instant::now())),
+        }
+    }
+
+    fn hear_answer(&mut self) {
+        self.silence = None;
+        self.answered_at = Some(Instant::now());
+    }
+
+    fn miss(&mut self, sent: Instant, error: &StoreError) {
+        let first_unanswered = self.answered_at.map_or(sent, |answered| answered.max(sent));
+        let since = self.silence.take().map_or(first_unanswered, |(since, _)| since);
+        self.silence = Some((since, error.clone()));
+    }
+}
+
+fn no_answer() -> StoreError {
+    StoreError::Unreachable("the store did not answer in time".into())
+}
+
+/// What a call gets while a new term waits for instances to write lost data again.
+pub(super) fn on_hold() -> StoreError {
+    StoreError::Unreachable("the store is recovering from a restart or a failover".into())
+}

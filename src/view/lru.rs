@@ -1,0 +1,17 @@
+use moka::{policy::EvictionPolicy, sync::Cache};
+
+use crate::model::Scope;
+
+/// What moka and our values take for an entry, besides the text of its scope.
+const ENTRY_BYTES: u32 = 360;
+
+pub(crate) type Lru<V> = Cache<Scope, V, foldhash::fast::RandomState>;
+
+/// Plain LRU: once full, moka's default policy turns away new entries, which are those we need.
+pub(crate) fn lru<V: Clone + Send + Sync + 'static>(bytes: u64) -> Lru<V> {
+    Cache::builder()
+        .max_capacity(bytes)
+        .weigher(|scope: &Scope, _| ENTRY_BYTES + scope.as_str().len() as u32)
+        .eviction_policy(EvictionPolicy::lru())
+        .build_with_hasher(Default::default())
+}

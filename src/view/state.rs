@@ -1,0 +1,88 @@
+//! How far an instance's knowledge reaches, and until when it may be trusted.
+
+use std::{
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use crate::{
+    clock::Now,
+    model::{Header, Position},
+};
+
+/// Leaves room for 30 years of 1,000 revocations a second in one term, and for 16 million terms.
+const SEQUENCE_BITS: u32 = 40;
+
+/// One consistent snapshot. The default knows nothing.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct State {
+    pub header: Header,
+    /// Every event of this term after the floor and up to here is in the marks.
+    pub applied: Position,
+    /// Where knowledge starts. Nothing is known to be quiet since an earlier stamp.
+    pub(super) floor: Stamp,
+    /// Counts the terms that this instance has followed.
+    pub(super) epoch: u64,
+    /// When the last lease ends, or ended.
+    pub lease_end: Option<Now>,
+}
+
+/// A position in one machine word. It has meaning only inside this instance, where it only rises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Stamp(pub(super) u64);
+
+/// The latest stamp at which a token was found good: a `checked` that moves forward.
+#[derive(Debug, Default)]
+pub(crate) struct Memo(AtomicU64);
+
+impl State {
+    #[inline]
+    pub(crate) fn is_leased(&self, now: Now) -> bool {
+        self.lease_end.is_some_and(|end| now.is_before(end))
+    }
+
+    pub(crate) fn was_leased_within(&self, span: Duration, now: Now) -> bool {
+        self.lease_end.is_some_and(|end| now.is_before(end.plus(span)))
+    }
+
+    /// Whether `header` is of the store and term that this state follows.
+    pub(crate) fn follows(&self, header: &Header) -> bool {
+        self.header.store == header.store && self.applied.term == header.head.term
+    }
+
+    #[inline]
+    pub(crate) fn stamp(&self) -> Stamp {
+        self.stamp_of(self.applied)
+    }
+
+    /// A position of another term gets a stamp below the floor.
+    #[inline]
+    pub(super) fn stamp_of(&self, position: Position) -> Stamp {
+        if position.term == self.applied.term {
+            Stamp((self.epoch << SEQUENCE_BITS) + position.seq)
+        } else {
+            Stamp(0)
+        }
+    }
+
+    /// Forgets all that came before `position`, if events up to there were missed.
+    pub(super) fn skip_to(&mut self, position: Position) -> bool {
+        let gap = position > self.applied;
+        if gap {
+            self.floor = self.stamp_of(position);
+            self.applied = position;
+        }
+        gap
+    }
+}
+
+impl Memo {
+    #[inline]
+    pub(super) fn get(&self) -> Stamp {
+        Stamp(self.0.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn raise(&self, stamp: Stamp) {
+        self.0.fetch_max(stamp.0, Ordering::Relaxed);
+    }
+}
