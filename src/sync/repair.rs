@@ -1,6 +1,5 @@
 //! Writes again what the store has lost.
 
-use compact_str::format_compact;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Instance, Intent};
@@ -26,7 +25,7 @@ impl Instance {
             let cutoff = Moment { position: Position { term, seq: 0 }, time };
             let change = Change::Repair(Record { cutoff, ..Record::default() });
             let intent = Intent { scopes: vec![Scope::EVERYONE], change, note };
-            self.write_as(format_compact!("repair-{term}"), intent).await?;
+            self.write_as(format!("repair-{term}").into(), intent).await?;
             self.tail.lock().cover_forgotten(header);
             self.meters.repaired_by_cutoff();
         }
@@ -47,7 +46,7 @@ impl Instance {
         let Position { term, seq } = event.position;
         let change = Change::Repair(event.record);
         let intent = Intent { scopes: event.scopes, change, note: event.note };
-        self.write_as(format_compact!("repair-{term}-{seq}"), intent).await?;
+        self.write_as(format!("repair-{term}-{seq}").into(), intent).await?;
         self.tail.lock().discard(event.position);
         self.meters.repaired_event();
         Ok(())

@@ -7,8 +7,8 @@ use compact_str::CompactString;
 use super::records::Records;
 use crate::{
     model::{
-        Event, FULL_LEASE, Header, MAX_HOLD, MAX_VERSION, Moment, Phase, Position, Record,
-        Scope, ScopeKind, Sparing, next_second,
+        Event, FULL_LEASE, Header, MAX_HOLD, MAX_VERSION, Moment, Phase, Position, Record, Scope,
+        ScopeKind, Sparing, next_second,
     },
     store::{
         Caller, Change, Commit, Departure, ENDS_KEPT, LOG_RETAINED, Member, OPERATIONS_KEPT,
@@ -231,4 +231,3 @@ impl Ledger {
         self.registry.values().copied().collect()
     }
 }
-

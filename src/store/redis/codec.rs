@@ -130,7 +130,8 @@ pub(super) fn events(entries: Items) -> Option<Vec<Event>> {
         let mut entry = entries.list()?;
         let position = position(&entry.text()?)?;
         let mut fields = entry.list()?;
-        let mut field = |name: &str| fields.text().filter(|found| *found == name).and(fields.text());
+        let mut field =
+            |name: &str| fields.text().filter(|found| *found == name).and(fields.text());
         Some(Event {
             position,
             scopes: scopes(&field("scopes")?)?,
