@@ -209,11 +209,22 @@ fn by_name(
         ScopeKind::Group => "group",
         _ => "subject",
     };
-    let scope = |name: &str| check_name(what, name).map(|()| Scope::new(kind, "", name));
+    let scope = |name: &str| {
+        // It would revoke nothing, and put a good token into the store and the audit trail.
+        if is_whole_token(name) {
+            return Err(format!("a whole token was given where a {what} belongs"));
+        }
+        check_name(what, name).map(|()| Scope::new(kind, "", name))
+    };
     let scopes: Result<Vec<Scope>, String> =
         names.into_iter().map(|name| scope(name.as_ref())).collect();
     let mut scopes = scopes.map_err(Error::Invalid)?;
     scopes.sort_unstable();
     scopes.dedup();
     Ok(Plan { scopes, change, by_name: true, listed_under: None })
+}
+
+fn is_whole_token(name: &str) -> bool {
+    let is_jwt = name.starts_with("eyJ") && name.matches('.').count() == 2;
+    name.len() > 64 && (is_jwt || name.starts_with("tr1.") || name.starts_with("Fe26.2*"))
 }

@@ -1,0 +1,130 @@
+use std::{fmt::Debug, time::Duration};
+
+use tower_revocation::{
+    Authority, Builder, Claims, Error, KeyRing, MemoryStore, Reason, Refusal, TestClock,
+};
+
+use crate::support::{Proxy, RedisServer};
+
+/// Makes each `async fn name(site: Site)` a test on the memory store and one on a real Redis.
+macro_rules! on_both_stores {
+    ($($name:ident),* $(,)?) => {
+        mod memory {
+            $(#[tokio::test] async fn $name() { super::$name(crate::fleet::Site::memory()).await })*
+        }
+        mod redis {
+            $(#[tokio::test] async fn $name() { super::$name(crate::fleet::Site::redis()).await })*
+        }
+    };
+}
+
+pub(crate) const SECOND: Duration = Duration::from_secs(1);
+pub(crate) const MINUTE: Duration = Duration::from_secs(60);
+pub(crate) const DAY: Duration = Duration::from_secs(86_400);
+
+/// A store, keys and a wall clock that stands still, for any number of instances.
+pub(crate) struct Site {
+    pub keys: KeyRing,
+    pub clock: TestClock,
+    memory: MemoryStore,
+    redis: Option<RedisServer>,
+}
+
+impl Site {
+    pub(crate) fn memory() -> Self {
+        Self {
+            keys: KeyRing::random(),
+            clock: TestClock::new(),
+            memory: MemoryStore::new(),
+            redis: None,
+        }
+    }
+
+    pub(crate) fn redis() -> Self {
+        Self { redis: Some(RedisServer::start()), ..Self::memory() }
+    }
+
+    pub(crate) fn server(&self) -> &RedisServer {
+        self.redis.as_ref().unwrap()
+    }
+
+    pub(crate) fn builder<C: Claims>(&self) -> Builder<C> {
+        let builder = Authority::builder().keys(self.keys.clone()).clock(&self.clock);
+        match &self.redis {
+            Some(server) => builder.redis(server.url()),
+            None => builder.memory(&self.memory),
+        }
+    }
+
+    pub(crate) async fn instance(&self) -> Authority {
+        self.builder().build().await.unwrap()
+    }
+
+    pub(crate) async fn pair(&self) -> (Authority, Authority) {
+        self.pair_with(|builder| builder).await
+    }
+
+    pub(crate) async fn pair_with<C: Claims>(
+        &self,
+        configure: impl Fn(Builder<C>) -> Builder<C>,
+    ) -> (Authority<C>, Authority<C>) {
+        let a = configure(self.builder()).build().await.unwrap();
+        (a, configure(self.builder()).build().await.unwrap())
+    }
+
+    /// An instance whose link to Redis the test controls.
+    pub(crate) async fn behind_proxy(
+        &self,
+        configure: impl Fn(Builder<()>) -> Builder<()>,
+    ) -> (Authority, Proxy) {
+        let proxy = Proxy::start(self.server());
+        (configure(self.builder().redis(proxy.url())).build().await.unwrap(), proxy)
+    }
+}
+
+pub(crate) trait Outcome {
+    /// `None` for a success.
+    fn reason(self) -> Option<Reason>;
+}
+
+impl<T> Outcome for Result<T, Refusal> {
+    fn reason(self) -> Option<Reason> {
+        self.err().map(|refusal| refusal.reason())
+    }
+}
+
+impl<T> Outcome for Result<T, Error> {
+    fn reason(self) -> Option<Reason> {
+        self.err().map(|error| error.reason().unwrap_or_else(|| panic!("{error}")))
+    }
+}
+
+pub(crate) const GOOD: Option<Reason> = None;
+pub(crate) const REVOKED: Option<Reason> = Some(Reason::Revoked);
+pub(crate) const UNAVAILABLE: Option<Reason> = Some(Reason::Unavailable);
+
+/// The message of an `Error::Invalid`.
+#[track_caller]
+pub(crate) fn invalid<T: Debug>(result: Result<T, Error>) -> String {
+    match result {
+        Err(Error::Invalid(message)) => message,
+        other => panic!("expected an invalid argument, got {other:?}"),
+    }
+}
+
+pub(crate) async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let polling = async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    assert!(
+        tokio::time::timeout(30 * SECOND, polling).await.is_ok(),
+        "timed out waiting until {what}"
+    );
+}
+
+/// Whether the check is answered with no waiting, which means that it did not ask the store.
+pub(crate) fn at_once<F: Future>(check: F) -> Option<F::Output> {
+    futures_util::FutureExt::now_or_never(check)
+}

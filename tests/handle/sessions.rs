@@ -1,0 +1,246 @@
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::join_all;
+use tower_revocation::{Authority, Grant, Reason, Refresh, Verified};
+
+use crate::fleet::*;
+
+on_both_stores!(
+    a_logout_ends_every_token_of_the_session,
+    racing_tabs_neither_fork_nor_end_the_session,
+    reuse_ends_the_session,
+    with_no_grace_a_second_use_is_reuse,
+    nothing_survives_a_race_of_refresh_and_logout,
+    a_session_ends_when_idle_or_old,
+    the_application_decides_at_a_refresh,
+    a_list_shows_the_live_sessions,
+    logging_out_the_others_spares_only_a_session_that_was_good,
+    a_cap_ends_the_oldest,
+);
+
+const REUSED: Option<Reason> = Some(Reason::RefreshReused);
+
+async fn a_logout_ends_every_token_of_the_session(site: Site) {
+    let (a, b) = site.pair().await;
+    let first = a.login("alice").await.unwrap();
+    let second = b.refresh(&first.refresh_token).await.unwrap();
+    let third = a.refresh(&second.refresh_token).await.unwrap();
+    a.verify(&third.access_token).await.unwrap().logout().await.unwrap();
+
+    for pair in [first, second, third] {
+        assert_eq!(b.verify(&pair.access_token).await.reason(), REVOKED);
+        assert_eq!(b.refresh(&pair.refresh_token).await.reason(), REVOKED);
+    }
+    assert_eq!(b.sessions("alice").await.unwrap(), []);
+}
+
+async fn racing_tabs_neither_fork_nor_end_the_session(site: Site) {
+    let (a, b) = site.pair().await;
+    for kept in [0, 5, 9] {
+        let pair = a.login("alice").await.unwrap();
+        let answers =
+            join_all((0..10).map(|tab| [&a, &b][tab % 2].refresh(&pair.refresh_token))).await;
+        let answers: Vec<_> = answers.into_iter().map(Result::unwrap).collect();
+        site.clock.advance(MINUTE);
+        assert_eq!(b.verify(&answers[kept].access_token).await.reason(), GOOD);
+        assert_eq!(b.refresh(&answers[kept].refresh_token).await.reason(), GOOD);
+    }
+    assert_eq!(a.status().await.unwrap().revocations, 0);
+}
+
+async fn reuse_ends_the_session(site: Site) {
+    let (a, b) = site.pair().await;
+    let first = a.login("alice").await.unwrap();
+    let second = a.refresh(&first.refresh_token).await.unwrap();
+    site.clock.advance(30 * SECOND);
+    assert_eq!(b.refresh(&first.refresh_token).await.reason(), REUSED);
+    assert_eq!(a.verify(&second.access_token).await.reason(), REVOKED);
+    assert_eq!(a.refresh(&second.refresh_token).await.reason(), REVOKED);
+
+    let first = a.login("alice").await.unwrap();
+    let second = a.refresh(&first.refresh_token).await.unwrap();
+    let third = a.refresh(&second.refresh_token).await.unwrap();
+    assert_eq!(
+        b.refresh(&first.refresh_token).await.reason(),
+        REUSED,
+        "the predecessor, within the grace"
+    );
+    assert_eq!(a.verify(&third.access_token).await.reason(), REVOKED);
+}
+
+async fn with_no_grace_a_second_use_is_reuse(site: Site) {
+    let (a, b) = site.pair_with::<()>(|builder| builder.refresh_grace(0 * SECOND)).await;
+    let pair = a.login("alice").await.unwrap();
+    assert_eq!(a.refresh(&pair.refresh_token).await.reason(), GOOD);
+    assert_eq!(b.refresh(&pair.refresh_token).await.reason(), REUSED);
+}
+
+async fn nothing_survives_a_race_of_refresh_and_logout(site: Site) {
+    let (a, b) = site.pair().await;
+    let race = async |round: u32| {
+        let subject = format!("user-{round}");
+        let pair = a.login(&subject).await.unwrap();
+        let logout = if round.is_multiple_of(2) {
+            a.logout(&pair.access_token)
+        } else {
+            a.revoke_subject(&subject)
+        };
+        let refresh = async {
+            tokio::time::sleep(round % 5 * SECOND / 1000).await;
+            b.refresh(&pair.refresh_token).await
+        };
+        let (refreshed, logged_out) = tokio::join!(refresh, logout);
+        logged_out.unwrap();
+        let won = refreshed.is_ok();
+        for pair in refreshed.into_iter().chain([pair]) {
+            assert_eq!(b.verify(&pair.access_token).await.reason(), REVOKED);
+            assert_eq!(a.refresh(&pair.refresh_token).await.reason(), REVOKED);
+        }
+        won
+    };
+    let mut refreshes_won = 0;
+    for batch in 0..100 {
+        let results = join_all((0..10).map(|round| race(10 * batch + round))).await;
+        refreshes_won += results.into_iter().filter(|won| *won).count();
+    }
+    assert!(refreshes_won > 0);
+}
+
+async fn a_session_ends_when_idle_or_old(site: Site) {
+    let (a, b) = site.pair().await;
+    let (idle, mut used) = (a.login("alice").await.unwrap(), a.login("alice").await.unwrap());
+    assert_eq!((used.expires_in, used.refresh_expires_in), (900, 7 * 86_400));
+    for _ in 0..5 {
+        site.clock.advance(6 * DAY - MINUTE);
+        used = b.refresh(&used.refresh_token).await.unwrap();
+    }
+    assert_eq!(b.refresh(&idle.refresh_token).await.reason(), Some(Reason::Expired));
+    assert_eq!((used.expires_in, used.refresh_expires_in), (300, 300));
+    assert_eq!(a.sessions("alice").await.unwrap().len(), 1);
+
+    site.clock.advance(5 * MINUTE);
+    assert_eq!(b.verify(&used.access_token).await.reason(), Some(Reason::Expired));
+    assert_eq!(b.refresh(&used.refresh_token).await.reason(), Some(Reason::Expired));
+    assert_eq!(a.sessions("alice").await.unwrap(), []);
+}
+
+async fn the_application_decides_at_a_refresh(site: Site) {
+    let next = Arc::new(Mutex::new(None));
+    let decide = |decision| *next.lock().unwrap() = decision;
+    let (a, b) = site
+        .pair_with(|builder| {
+            let next = next.clone();
+            builder.refresh_grace(0 * SECOND).on_refresh(move |_: Verified<String>| {
+                std::future::ready(next.lock().unwrap().take().ok_or("the database is down".into()))
+            })
+        })
+        .await;
+    let first =
+        a.login(Grant::new("alice").claims("reader".to_owned()).group("readers")).await.unwrap();
+    a.revoke_group("editors").await.unwrap();
+
+    assert_eq!(b.refresh(&first.refresh_token).await.reason(), UNAVAILABLE);
+    decide(Some(Refresh::with_claims("x".repeat(8000))));
+    invalid(b.refresh(&first.refresh_token).await);
+    decide(Some(Refresh::with_claims("editor".to_owned()).groups(["editors"])));
+    let second = b.refresh(&first.refresh_token).await.unwrap();
+    a.revoke_group("readers").await.unwrap();
+    let fresh: Authority<String> = site.builder().without_lease().build().await.unwrap();
+    assert_eq!(fresh.verify(&second.access_token).await.unwrap().claims(), "editor");
+
+    decide(Some(Refresh::keep()));
+    let third = a.refresh(&second.refresh_token).await.unwrap();
+    assert_eq!(b.verify(&third.access_token).await.unwrap().claims(), "editor");
+    decide(Some(Refresh::decline()));
+    assert_eq!(a.refresh(&third.refresh_token).await.reason(), Some(Reason::SessionEnded));
+    assert_eq!(b.verify(&third.access_token).await.reason(), REVOKED);
+}
+
+async fn a_list_shows_the_live_sessions(site: Site) {
+    let (a, b) = site.pair().await;
+    let began = site.clock.now();
+    let laptop = a.login(Grant::new("alice").label("Laptop, at home")).await.unwrap();
+    let (phone, bobs) = (a.login("alice").await.unwrap(), a.login("bob").await.unwrap());
+    site.clock.advance(MINUTE);
+    b.refresh(&laptop.refresh_token).await.unwrap();
+
+    let user = b.verify(&laptop.access_token).await.unwrap();
+    let listed = user.sessions().await.unwrap();
+    let listed: Vec<_> =
+        listed.iter().map(|s| (&*s.id, &*s.label, s.created_at, s.refreshed_at)).collect();
+    let expected = [
+        (&*laptop.session_id, "Laptop, at home", began, began + MINUTE),
+        (&*phone.session_id, "", began, began),
+    ];
+    assert_eq!(listed, expected);
+
+    invalid(user.end_session(&bobs.session_id).await);
+    user.end_session(&phone.session_id).await.unwrap();
+    assert_eq!(a.verify(&phone.access_token).await.reason(), REVOKED);
+    assert_eq!(a.verify(&bobs.access_token).await.reason(), GOOD);
+    assert_eq!(a.sessions("alice").await.unwrap().len(), 1);
+    a.revoke_session(&laptop.session_id).await.unwrap();
+    assert_eq!(b.sessions("alice").await.unwrap(), []);
+}
+
+async fn logging_out_the_others_spares_only_a_session_that_was_good(site: Site) {
+    let (a, b) = site.pair().await;
+    let (owner, thief) = (a.login("alice").await.unwrap(), a.login("alice").await.unwrap());
+    let thiefs_request = b.verify(&thief.access_token).await.unwrap();
+    a.verify(&owner.access_token).await.unwrap().logout_others().await.unwrap();
+    assert_eq!(b.refresh(&owner.refresh_token).await.reason(), GOOD);
+
+    thiefs_request.logout_others().await.unwrap();
+    assert_eq!(site.instance().await.verify(&thief.access_token).await.reason(), REVOKED);
+    assert_eq!(a.refresh(&thief.refresh_token).await.reason(), REVOKED);
+}
+
+async fn a_cap_ends_the_oldest(site: Site) {
+    let (a, b) = site.pair_with::<()>(|builder| builder.max_sessions(2)).await;
+    let (oldest, ended) = (a.login("alice").await.unwrap(), b.login("alice").await.unwrap());
+    a.revoke_session(&ended.session_id).await.unwrap();
+    let middle = b.login("alice").await.unwrap();
+    assert_eq!(
+        a.verify(&oldest.access_token).await.reason(),
+        GOOD,
+        "an ended session does not count"
+    );
+
+    b.login("alice").await.unwrap();
+    assert_eq!(a.verify(&oldest.access_token).await.reason(), REVOKED);
+    assert_eq!(a.verify(&middle.access_token).await.reason(), GOOD);
+
+    let logins = join_all((0..10).map(|login| [&a, &b][login % 2].login("alice"))).await;
+    let checks =
+        join_all(logins.iter().map(|pair| a.verify(&pair.as_ref().unwrap().access_token))).await;
+    assert_eq!(checks.iter().flatten().count(), 2);
+}
+
+#[tokio::test]
+async fn logging_out_does_not_depend_on_the_list() {
+    let site = Site::redis();
+    let (a, b) = site.pair().await;
+    let keys = || site.server().command(&["KEYS", "*"]);
+    let stores_own = keys();
+    let logins = join_all((0..20).map(|login| [&a, &b][login % 2].login("alice"))).await;
+    let pairs: Vec<_> = logins.into_iter().map(Result::unwrap).collect();
+    assert_eq!(b.sessions("alice").await.unwrap().len(), 20);
+
+    for list in keys().lines().filter(|key| !stores_own.lines().any(|own| own == *key)) {
+        site.server().command(&["DEL", list]);
+    }
+    assert_eq!(b.sessions("alice").await.unwrap(), []);
+    let accepted = async || {
+        join_all(pairs.iter().map(|pair| b.verify(&pair.access_token)))
+            .await
+            .iter()
+            .flatten()
+            .count()
+    };
+    let user = a.verify(&pairs[7].access_token).await.unwrap();
+    user.logout_others().await.unwrap();
+    assert_eq!(accepted().await, 1);
+    assert_eq!(b.refresh(&pairs[7].refresh_token).await.reason(), Some(Reason::SessionEnded));
+    user.logout_everywhere().await.unwrap();
+    assert_eq!(accepted().await, 0);
+}
