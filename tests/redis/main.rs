@@ -2,5 +2,62 @@
 
 #![cfg(feature = "redis")]
 
+mod access;
+mod fault_checker;
+mod losses;
 #[path = "../support/mod.rs"]
 mod support;
+#[cfg(feature = "tls")]
+mod tls;
+mod topologies;
+
+use std::time::{Duration, Instant};
+
+use tower_revocation::{Authority, ConfigError, Error, Reason, Redis};
+
+const KEYS: &str = "test:q0Zl3c1Yx8mJ4vT7bN2eR5uW9aD6gK1sP0hF3jL8oC4=";
+
+async fn try_instance(redis: impl Into<Redis>) -> Result<Authority, ConfigError> {
+    Authority::builder().keys(KEYS.parse()?).redis(redis).build().await
+}
+
+async fn instance(redis: impl Into<Redis>) -> Authority {
+    try_instance(redis).await.unwrap()
+}
+
+async fn start_error(redis: impl Into<Redis>) -> String {
+    try_instance(redis).await.unwrap_err().to_string()
+}
+
+/// Repeats `call` while it is unavailable, as a client would.
+async fn patiently<T, F>(mut call: impl FnMut() -> F) -> Result<T, Error>
+where
+    F: IntoFuture<Output = Result<T, Error>>,
+{
+    let start = Instant::now();
+    loop {
+        match call().await {
+            Err(Error::Unavailable(_)) if start.elapsed() < Duration::from_secs(30) => {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            result => return result,
+        }
+    }
+}
+
+/// Why `token` is refused, or `None` if it is accepted.
+async fn refusal(authority: &Authority, token: &str) -> Option<Reason> {
+    let verified = patiently(|| async { Ok(authority.verify(token).await?) }).await;
+    verified.err().map(|error| error.reason().unwrap())
+}
+
+/// Logs in, refreshes, lists and revokes, over two instances.
+async fn do_the_main_job(a: &Authority, b: &Authority, subject: &str) {
+    let first = patiently(|| a.login(subject)).await.unwrap();
+    let pair = patiently(|| b.refresh(&first.refresh_token)).await.unwrap();
+    assert_eq!(refusal(a, &pair.access_token).await, None);
+    assert!(b.sessions(subject).await.unwrap().iter().any(|session| session.id == pair.session_id));
+
+    patiently(|| a.logout(&pair.access_token)).await.unwrap();
+    assert_eq!(refusal(b, &first.access_token).await, Some(Reason::Revoked));
+}

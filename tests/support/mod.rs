@@ -4,10 +4,14 @@
 
 #![allow(dead_code, unreachable_pub, unused_imports)]
 
+mod cluster;
 mod process;
 mod proxy;
+mod sentinel;
 mod server;
 
+pub use cluster::Cluster;
 pub use process::{Port, Process, wait_for};
 pub use proxy::Proxy;
+pub use sentinel::SentinelGroup;
 pub use server::RedisServer;

@@ -32,7 +32,10 @@ impl RedisServer {
 
     /// Takes arguments such as `["--maxmemory", "2mb"]`.
     pub fn with_arguments(arguments: &[&str]) -> Self {
-        Self::with_config("save \"\"\nrepl-diskless-sync-delay 0\n", arguments)
+        Self::with_config(
+            "save \"\"\nrepl-diskless-sync-delay 0\nrepl-ping-replica-period 1\n",
+            arguments,
+        )
     }
 
     /// Takes the text of a configuration file too, which a Sentinel needs.
@@ -44,6 +47,21 @@ impl RedisServer {
         let mut server = Self { process: None, port, dir, arguments };
         server.restart();
         server
+    }
+
+    /// Another server, once it replicates this one.
+    pub fn start_replica(&self) -> Self {
+        let replica = Self::with_arguments(&["--replicaof", "127.0.0.1", &self.port().to_string()]);
+        self.wait_for_replica();
+        replica
+    }
+
+    /// Blocks until a replica confirms writes, which is up to a second after it is listed.
+    pub fn wait_for_replica(&self) {
+        wait_for("a replica", || {
+            let replica = self.info("slave0");
+            replica.contains("state=online") && !replica.contains("offset=0,")
+        });
     }
 
     pub fn port(&self) -> u16 {

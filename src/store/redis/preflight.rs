@@ -49,6 +49,13 @@ pub(super) async fn check(store: &RedisStore) -> Result<(), StoreError> {
     };
 
     let info = connection.ask(Request::new("INFO", ["server"])).await;
+    let info = info.map_err(|error| match error {
+        // A server that is spoken to in the wrong protocol hangs up, or waits for more.
+        StoreError::Unreachable(why) if ["in time", "closed", "reset"].iter().any(|sign| why.contains(sign)) => StoreError::Unreachable(format!(
+            "{why}; check the address, and that the URL says `rediss` if and only if the port speaks TLS"
+        )),
+        other => other,
+    });
     note("+info", info.and_then(|mut info| check_mode(servers, &info.text().unwrap_or_default())))?;
     note("+wait", connection.ask(Request::new("WAIT", ["0", "1"])).await.map(drop))?;
     if servers.is_cluster() {

@@ -1,0 +1,108 @@
+//! One instance of the fleet: an authority with default settings that takes calls on standard input.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::{sync::mpsc, task::JoinSet, time::timeout};
+use tower_revocation::{Authority, Error, ScopeKind, TokenPair};
+
+use crate::history::Outcome;
+
+/// The variable that makes this program an instance, and holds its [`Settings`].
+pub const SETTINGS: &str = "FAULT_TEST_INSTANCE";
+
+const KEYS: &str = "test:q0Zl3c1Yx8mJ4vT7bN2eR5uW9aD6gK1sP0hF3jL8oC4=";
+const DEADLINE: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    pub url: String,
+    pub token_life: Option<Duration>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Call {
+    LogIn(String),
+    Verify(String),
+    Refresh(String),
+    RevokeToken(String),
+    RevokeSession(String),
+    RevokeSubject(String),
+    RevokeRandomIds(usize),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Answer {
+    pub outcome: Outcome,
+    pub pair: Option<Pair>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Pair {
+    pub access: String,
+    pub refresh: String,
+    pub session: String,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn serve(settings: &str) {
+    let Settings { url, token_life } = serde_json::from_str(settings).unwrap();
+    let mut builder = Authority::builder().keys(KEYS.parse().unwrap()).redis(url);
+    if let Some(life) = token_life {
+        builder = builder.access_lifetime(life).one_time_lifetime(life);
+        builder = builder.session_idle_timeout(life).session_lifetime(life);
+    }
+    let authority: Authority = builder.build().await.unwrap();
+    println!("ready");
+
+    let (sender, mut lines) = mpsc::unbounded_channel();
+    std::thread::spawn(move || {
+        std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+    });
+    let mut calls = JoinSet::new();
+    while let Some(line) = lines.recv().await {
+        let (number, call): (u64, Call) = serde_json::from_str(&line).unwrap();
+        let authority = authority.clone();
+        calls.spawn(async move {
+            let answer = answer(&authority, call).await;
+            println!("{}", serde_json::to_string(&(number, answer)).unwrap());
+        });
+        while let Some(call) = calls.try_join_next() {
+            call.unwrap();
+        }
+    }
+    calls.join_all().await;
+    authority.shutdown().await;
+}
+
+async fn answer(authority: &Authority, call: Call) -> Answer {
+    let without_pair = |result: Result<_, Error>| result.map(|_receipt| None);
+    let result = match call {
+        // Timed here, beside the library's own timer, so that a stalled machine delays both alike.
+        Call::Verify(token) => match timeout(DEADLINE, authority.verify(&token)).await {
+            Ok(verified) => verified.map(|_| None).map_err(Error::from),
+            Err(_) => return Answer { outcome: Outcome::Late, pair: None },
+        },
+        Call::LogIn(subject) => authority.login(subject).await.map(Some),
+        Call::Refresh(token) => authority.refresh(&token).await.map(Some),
+        Call::RevokeToken(token) => without_pair(authority.revoke_token(token).await),
+        Call::RevokeSession(id) => without_pair(authority.revoke_session(id).await),
+        Call::RevokeSubject(subject) => without_pair(authority.revoke_subject(subject).await),
+        Call::RevokeRandomIds(count) => {
+            let ids = (0..count).map(|_| rand::random::<u64>().to_string());
+            without_pair(authority.revoke_all(ScopeKind::Token, ids).await)
+        }
+    };
+    let outcome = match &result {
+        Ok(_) => Outcome::Accepted,
+        Err(Error::Refused(refusal)) => Outcome::Refused(refusal.reason().as_str().into()),
+        Err(Error::Unavailable(_)) => Outcome::Unavailable,
+        Err(error) => panic!("{error}"),
+    };
+    let pair = |TokenPair { access_token, refresh_token, session_id, .. }| Pair {
+        access: access_token.into(),
+        refresh: refresh_token.into(),
+        session: session_id,
+    };
+    Answer { outcome, pair: result.ok().flatten().map(pair) }
+}

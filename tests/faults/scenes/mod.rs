@@ -1,0 +1,51 @@
+//! The scenes. Each asserts that its fault really happened.
+
+mod cluster;
+mod instances;
+mod sentinel;
+mod standalone;
+
+use std::time::Duration;
+
+use crate::{report::Report, support::RedisServer};
+
+type Scene = fn() -> Report;
+
+pub const ALL: &[(&str, Scene)] = &[
+    ("No fault", standalone::no_fault),
+    ("`FLUSHALL`", standalone::flush),
+    ("Eviction under each `allkeys` policy", standalone::evict_any_key),
+    ("Eviction under each `volatile` policy", standalone::evict_expiring_keys),
+    ("The log, the registry and the operations deleted", standalone::lose_bookkeeping),
+    ("`kill -9`, restart from an old snapshot", standalone::restart_from_snapshot),
+    ("`kill -9`, restart with no data", standalone::restart_empty),
+    ("A backup restored after a flush", standalone::restore_after_flush),
+    ("Redis frozen for 3 s", standalone::freeze),
+    ("Redis out of memory for 3 s", standalone::run_out_of_memory),
+    ("A first replica attaches", standalone::attach_replica),
+    ("Sentinel: primary killed", sentinel::kill_primary),
+    ("Sentinel: primary frozen", sentinel::freeze_primary),
+    ("Sentinel: failover to a replica that missed writes", sentinel::promote_stale_replica),
+    ("Sentinel: manual `SENTINEL FAILOVER`", sentinel::fail_over_by_hand),
+    ("Cluster: primary killed", cluster::kill_primary),
+    ("Cluster: primary frozen", cluster::freeze_primary),
+    ("Cluster: live reshard", cluster::reshard),
+    ("An instance killed", instances::kill),
+    ("An instance frozen for 3 s", instances::freeze),
+    ("Rolling restart of the fleet", instances::rolling_restart),
+    ("Soak", crate::soak::soak),
+];
+
+/// Longer than a lease and than a deadline.
+const OUTAGE: Duration = Duration::from_secs(3);
+
+/// For a loss that is over at once.
+const NO_LONGER: Duration = Duration::ZERO;
+
+pub fn key(name: &str) -> String {
+    format!("tower-revocation:default:{{default}}:{name}")
+}
+
+fn header(server: &RedisServer, field: &str) -> String {
+    server.command(&["HGET", &key("header"), field])
+}
