@@ -4,6 +4,7 @@ mod check;
 mod clock;
 mod error;
 mod handle;
+mod layer;
 mod model;
 mod store;
 mod sync;
@@ -17,6 +18,7 @@ pub use handle::{
     Authority, Builder, Claims, Ended, Event, Events, Grant, Health, InstanceStatus, OutagePolicy,
     Presented, Receipt, Refresh, Revoking, Session, Status, TokenPair, Verified, VersionSource,
 };
+pub use layer::{ResponseBody, ResponseFuture, Revocation, RevocationLayer, SessionCookies};
 pub use model::ScopeKind;
 #[cfg(feature = "redis")]
 pub use store::Redis;

@@ -1,0 +1,139 @@
+//! Says when a request's handler or body must stop. It allocates only once they wait or go on.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use http::HeaderMap;
+use parking_lot::Mutex;
+use tokio::time::{Instant, Sleep, sleep};
+
+use crate::{
+    Ended, Refusal,
+    handle::{Watch, revoker},
+    layer::protocol::Protocol,
+};
+
+/// How long a request that revoked its own token has for its response.
+const REPRIEVE: Duration = Duration::from_secs(10);
+/// For this long, a body that has never had to wait may be an ordinary one in several frames.
+const YOUTH: Duration = Duration::from_millis(100);
+
+pub(in crate::layer) struct Guard {
+    watch: Watch,
+    protocol: Protocol,
+    has_sent: bool,
+    alert: Option<Box<Alert>>,
+}
+
+#[derive(Default)]
+struct Alert {
+    /// Never locked. The mutex makes the body `Sync`, as `BoxBody` requires.
+    ended: Mutex<Option<Ended>>,
+    reprieve: Option<Pin<Box<Sleep>>>,
+    body_since: Option<Instant>,
+    body_has_waited: bool,
+}
+
+impl Guard {
+    #[inline]
+    pub(in crate::layer) fn new(watch: Watch, protocol: Protocol) -> Self {
+        Self { watch, protocol, has_sent: false, alert: None }
+    }
+
+    /// Gives the handler's output, or the reason to drop the handler.
+    ///
+    /// Only gRPC handlers are dropped, since a client-streaming call has no body to end.
+    #[inline]
+    pub(in crate::layer) fn poll_handler<F: Future>(
+        &mut self,
+        cx: &mut Context<'_>,
+        handler: Pin<&mut F>,
+    ) -> Poll<Result<F::Output, Refusal>> {
+        let (output, is_revoking) = revoker::observe(|| handler.poll(cx));
+        if is_revoking {
+            self.note_revoking();
+        }
+        match output {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending if self.protocol == Protocol::Http => Poll::Pending,
+            Poll::Pending => self.poll_end(cx, is_revoking).map(Err),
+        }
+    }
+
+    /// Moves on from the handler to the body that has these headers.
+    #[inline]
+    pub(super) fn begin_body(&mut self, headers: &HeaderMap) {
+        if self.protocol == Protocol::Grpc {
+            // The caller chose the request's content type, and may have called a plain route.
+            self.protocol = Protocol::of_body(headers);
+        }
+        if let Some(reprieve) = self.alert.as_mut().and_then(|alert| alert.reprieve.as_mut()) {
+            reprieve.as_mut().reset(Instant::now() + REPRIEVE);
+        }
+    }
+
+    #[inline]
+    pub(super) fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    /// Whether the body must end in place of the data that it has ready.
+    #[inline]
+    pub(super) fn poll_before_data(&mut self, cx: &mut Context<'_>) -> Poll<Refusal> {
+        if !std::mem::replace(&mut self.has_sent, true) && self.alert.is_none() {
+            return Poll::Pending;
+        }
+        let alert = self.alert.get_or_insert_default();
+        alert.body_since.get_or_insert_with(Instant::now);
+        if alert.ended.get_mut().is_none() && self.watch.check_from_memory() == Some(Ok(())) {
+            return Poll::Pending;
+        }
+        self.poll_end(cx, false)
+    }
+
+    /// Whether the body must end while it has nothing ready. The task is woken once it must.
+    pub(super) fn poll_while_idle(&mut self, cx: &mut Context<'_>) -> Poll<Refusal> {
+        self.alert.get_or_insert_default().body_has_waited = true;
+        self.poll_end(cx, false)
+    }
+
+    pub(super) fn body_may_be_ordinary(&self) -> bool {
+        self.alert.as_ref().is_some_and(|alert| {
+            !alert.body_has_waited && alert.body_since.is_some_and(|since| since.elapsed() < YOUTH)
+        })
+    }
+
+    /// A handler that revoked something else, and left its own token good, earns no reprieve.
+    #[cold]
+    fn note_revoking(&mut self) {
+        let alert = self.alert.get_or_insert_default();
+        match self.watch.check_from_memory() {
+            Some(Ok(())) => alert.reprieve = None,
+            _ => alert.grant_reprieve(),
+        }
+    }
+
+    fn poll_end(&mut self, cx: &mut Context<'_>, is_revoking: bool) -> Poll<Refusal> {
+        let alert = self.alert.get_or_insert_default();
+        let ended = alert.ended.get_mut().get_or_insert_with(|| self.watch.clone().ended());
+        let refusal = ready!(Pin::new(ended).poll(cx));
+        if is_revoking {
+            // The handler's revocation may have arrived since it was noted.
+            alert.grant_reprieve();
+        }
+        if let Some(reprieve) = &mut alert.reprieve {
+            ready!(reprieve.as_mut().poll(cx));
+        }
+        Poll::Ready(refusal)
+    }
+}
+
+impl Alert {
+    /// One that is running is not extended, or a handler could revoke its way to immortality.
+    fn grant_reprieve(&mut self) {
+        self.reprieve.get_or_insert_with(|| Box::pin(sleep(REPRIEVE)));
+    }
+}
