@@ -4,12 +4,13 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::{
     sync::{Notify, watch},
+    task::coop::consume_budget,
     time::{Instant, sleep, sleep_until, timeout_at},
 };
 
 use super::{Instance, link::RETRY_PAUSE};
 use crate::{
-    model::{Event, Header, LEASE, Phase, Position, Scope, ScopeKind},
+    model::{Event, FULL_LEASE, Header, LEASE, Phase, Position, Scope, ScopeKind},
     store::{Departure, Renewal, Reply, StoreError},
 };
 
@@ -94,6 +95,8 @@ impl Instance {
                 continue;
             }
             failing = false;
+            // The memory store never waits, so a storm of revocations would keep this task running.
+            consume_budget().await;
 
             let state = Arc::clone(&self.view.state());
             let spacing = SPACING_PER_INSTANCE * state.header.instances.min(1000) as u32;
@@ -111,17 +114,23 @@ impl Instance {
     }
 
     async fn renew(&self) -> Result<(), StoreError> {
-        let (applied, sent) = (self.view.state().applied, self.link.clock.now());
-        let (header, events) = self.read_log(self.registration, applied).await?;
-
-        if !self.view.state().follows(&header) {
-            // Entering the term is this instance's report, so the repair comes first.
-            self.repair(&header).await?;
-            self.note_new_term(&header, applied);
-        }
+        let applied = self.view.state().applied;
+        let (header, events, sent) = loop {
+            let sent = self.link.clock.now();
+            let (header, events) = self.read_log(self.registration, applied).await?;
+            if self.view.state().follows(&header) {
+                break (header, events, sent);
+            }
+            // Entering the term is this instance's report, so the repair comes first. A reply from
+            // before the repair lacks what was lost, and must not become the view.
+            if !self.repair(&header).await? {
+                self.note_new_term(&header, applied);
+                break (header, events, sent);
+            }
+        };
         self.meters.renewed(&header, applied);
-        if self.view.apply(header.clone(), &events, sent).gap {
-            self.tail.lock().miss(&header, events.first().map_or(header.head, Event::previous));
+        if let Some(skipped) = self.view.apply(header.clone(), &events, sent).skipped_to {
+            self.tail.lock().miss(&header, skipped);
             self.watchers.wake(&Scope::EVERYONE);
         }
         for event in events {
@@ -151,6 +160,8 @@ impl Instance {
     /// Turns the store's hints into early renewals.
     async fn listen(&self, news: &Notify) -> Infallible {
         let mut renewed = self.renewed.subscribe();
+        // With the memory store, the first renewals are over before this is first polled.
+        renewed.mark_changed();
         loop {
             // Listening again before the next renewal would bring the same news again.
             let _ = renewed.changed().await;
@@ -191,6 +202,9 @@ impl Instance {
         loop {
             let instances = self.view.state().header.instances.clamp(2, 1000) as u32;
             sleep(REAPING_INTERVAL * instances).await;
+            // Silence shows between two looks by one instance.
+            let _ = self.fleet().await;
+            sleep(FULL_LEASE).await;
             let _ = self.fleet().await;
         }
     }

@@ -41,14 +41,18 @@ pub(crate) struct Instance {
 impl Instance {
     pub(crate) fn new(link: Link, capacity: Capacity, takes_lease: bool) -> Arc<Self> {
         // A view that follows no log stays empty.
-        let capacity = if takes_lease { capacity } else { Capacity { cells: 1, cache_bytes: 0 } };
+        let capacity = if takes_lease {
+            capacity
+        } else {
+            Capacity { cells: 1, cache_bytes: 0, tail_bytes: 0 }
+        };
         Arc::new(Self {
             link,
             view: View::new(capacity),
             watchers: Watchers::default(),
             meters: Meters::new(),
             registration: takes_lease.then(rand::random),
-            tail: Mutex::default(),
+            tail: Mutex::new(Tail::new(capacity.tail_bytes)),
             lookups: Queue::default(),
             fleet: FleetPoll::default(),
             renewed: watch::Sender::default(),

@@ -12,10 +12,13 @@ const REPAIRS_IN_FLIGHT: usize = 64;
 
 impl Instance {
     /// Brings the store at `header` back to all that this instance knows. It can be run again.
-    pub(super) async fn repair(&self, header: &Header) -> Result<(), StoreError> {
-        self.restore_keys(header).await?;
+    ///
+    /// Returns whether anything was missing.
+    pub(super) async fn repair(&self, header: &Header) -> Result<bool, StoreError> {
+        let lost_keys = self.restore_keys(header).await?;
 
-        if self.tail.lock().is_outrun(header) {
+        let outrun = self.tail.lock().is_outrun(header);
+        if outrun {
             tracing::error!(
                 "the store lost more revocations than are kept here; logging everyone out"
             );
@@ -31,14 +34,16 @@ impl Instance {
         }
 
         let lost = self.tail.lock().lost(header);
-        if !lost.is_empty() {
-            tracing::warn!(
-                events = lost.len(),
-                "the store was rolled back; writing again what it lost"
-            );
+        if lost.is_empty() {
+            return Ok(lost_keys || outrun);
         }
+        tracing::warn!(
+            events = lost.len(),
+            "the store was rolled back; writing again what it lost"
+        );
         let repairs = stream::iter(lost).map(|event| self.restore(event));
-        repairs.buffer_unordered(REPAIRS_IN_FLIGHT).try_collect().await
+        repairs.buffer_unordered(REPAIRS_IN_FLIGHT).try_collect::<()>().await?;
+        Ok(true)
     }
 
     async fn restore(&self, event: Event) -> Result<(), StoreError> {
@@ -53,7 +58,7 @@ impl Instance {
     }
 
     /// A key stays revoked through a wipe: whoever holds it can seal tokens for the new store.
-    async fn restore_keys(&self, header: &Header) -> Result<(), StoreError> {
+    async fn restore_keys(&self, header: &Header) -> Result<bool, StoreError> {
         let mut lost = self.view.state().header.revoked_keys.clone();
         lost.retain(|key| !header.revoked_keys.contains(key));
         for keys in lost.chunks(MAX_BATCH) {
@@ -61,6 +66,6 @@ impl Instance {
             self.write(Intent { scopes: keys.to_vec(), change, note: Note::default() }).await?;
             self.meters.repaired_event();
         }
-        Ok(())
+        Ok(!lost.is_empty())
     }
 }

@@ -4,20 +4,22 @@ use std::collections::BTreeMap;
 
 use crate::model::{Event, Header, Position, Scope};
 
-/// About 20,000 single revocations, or 150,000 ids in bulk.
-const MOST_BYTES: usize = 10 << 20;
-
 #[derive(Default)]
 pub(super) struct Tail {
     store: u64,
     first_term: u64,
     events: BTreeMap<Position, Event>,
     bytes: usize,
+    most_bytes: usize,
     /// The last event that is known to have happened and is not held here.
     forgotten: Option<Position>,
 }
 
 impl Tail {
+    pub(super) fn new(most_bytes: usize) -> Self {
+        Self { most_bytes, ..Self::default() }
+    }
+
     /// Keeps an event that came with `header`.
     pub(super) fn keep(&mut self, header: &Header, event: Event) {
         if !self.enter(header) {
@@ -26,7 +28,7 @@ impl Tail {
         self.discard(event.position);
         self.bytes += weight(&event);
         self.events.insert(event.position, event);
-        while self.bytes > MOST_BYTES {
+        while self.bytes > self.most_bytes {
             let Some(&oldest) = self.events.keys().next() else { break };
             self.discard(oldest);
             self.miss(header, oldest);
@@ -65,7 +67,11 @@ impl Tail {
     /// A newer store refuses every token that these events revoked. False for an older store.
     fn enter(&mut self, header: &Header) -> bool {
         if header.first_term > self.first_term {
-            *self = Self { store: header.store, first_term: header.first_term, ..Self::default() };
+            *self = Self {
+                store: header.store,
+                first_term: header.first_term,
+                ..Self::new(self.most_bytes)
+            };
         }
         self.store == header.store
     }

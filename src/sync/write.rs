@@ -24,6 +24,15 @@ pub(super) struct Written {
     pub replied_at: Instant,
 }
 
+/// A write, and what its attempts so far leave open.
+struct Attempts {
+    write: Write,
+    /// Whether one went unanswered, and so may have taken effect.
+    unanswered: bool,
+    /// Whether the store has since forgotten operation ids, and would not know that one as ours.
+    forgotten: bool,
+}
+
 impl Instance {
     /// `None` if the change is a claim, and another was first.
     pub(super) async fn write(&self, intent: Intent) -> Result<Option<Written>, StoreError> {
@@ -35,8 +44,9 @@ impl Instance {
         operation: CompactString,
         Intent { scopes, change, note }: Intent,
     ) -> Result<Option<Written>, StoreError> {
-        let write = Mutex::new(Write { operation, base: self.link.head(), scopes, change, note });
-        let attempt = || async { self.try_write(&mut *write.lock().await).await };
+        let write = Write { operation, base: self.link.head(), scopes, change, note };
+        let attempts = Mutex::new(Attempts { write, unanswered: false, forgotten: false });
+        let attempt = || async { self.try_write(&mut *attempts.lock().await).await };
         let written = self.link.persist(attempt).await?;
         if let Some(written) = written.as_ref().filter(|_| self.takes_lease()) {
             self.tail.lock().keep(&written.header, written.event.clone());
@@ -44,21 +54,29 @@ impl Instance {
         Ok(written)
     }
 
-    async fn try_write(&self, write: &mut Write) -> Result<Option<Written>, StoreError> {
+    async fn try_write(&self, attempts: &mut Attempts) -> Result<Option<Written>, StoreError> {
+        let Attempts { write, unanswered, forgotten } = attempts;
         loop {
             let (link, sent) = (&self.link, &*write);
             let commit =
                 link.attempt(|caller| async move { link.store.commit(&caller, sent).await });
-            match commit.await? {
+            match commit.await.inspect_err(|_| *unanswered = true)? {
                 (header, Commit::Done { position, record }) => {
                     let repair = matches!(write.change, Change::Repair(_));
                     let (scopes, note) = (std::mem::take(&mut write.scopes), write.note.clone());
                     let event = Event { position, scopes, record, at: header.now, note, repair };
                     return Ok(Some(Written { event, header, replied_at: Instant::now() }));
                 }
+                (_, Commit::Taken) if *forgotten => {
+                    let doubt = "the store cannot tell whether this call used the token up";
+                    return Err(StoreError::Failed(doubt.into()));
+                }
                 (_, Commit::Taken) => return Ok(None),
                 (_, Commit::Held) => return Err(on_hold()),
-                (header, Commit::Stale) => write.base = header.head,
+                (header, Commit::Stale) => {
+                    write.base = header.head;
+                    *forgotten |= *unanswered;
+                }
             }
         }
     }

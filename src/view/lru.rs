@@ -15,3 +15,7 @@ pub(crate) fn lru<V: Clone + Send + Sync + 'static>(bytes: u64) -> Lru<V> {
         .eviction_policy(EvictionPolicy::lru())
         .build_with_hasher(Default::default())
 }
+
+pub(super) fn most_entries<V>(lru: &Lru<V>) -> u64 {
+    lru.policy().max_capacity().unwrap_or(u64::MAX) / u64::from(ENTRY_BYTES)
+}

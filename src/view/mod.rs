@@ -3,18 +3,19 @@
 mod judge;
 mod lru;
 mod marks;
+mod recall;
 mod state;
 
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Guard};
 
-use self::marks::Marks;
 pub(crate) use self::{
     judge::Verdict,
     lru::{Lru, lru},
     state::{Memo, Stamp, State},
 };
+use self::{lru::most_entries, marks::Marks};
 use crate::{
     clock::Now,
     model::{Event, Header, LEASE, Phase, Position, Record, Scope},
@@ -34,11 +35,14 @@ pub(crate) struct View {
 pub(crate) struct Capacity {
     pub cells: usize,
     pub cache_bytes: u64,
+    /// For the events that are kept beside the view, to repair a rollback.
+    pub tail_bytes: usize,
 }
 
 impl Default for Capacity {
     fn default() -> Self {
-        Self { cells: 1 << 20, cache_bytes: 36 << 20 }
+        // The tail holds about 20,000 single revocations, or 150,000 ids in bulk.
+        Self { cells: 1 << 20, cache_bytes: 36 << 20, tail_bytes: 10 << 20 }
     }
 }
 
@@ -57,8 +61,8 @@ struct Heard {
 
 /// What a page of the log did to the view.
 pub(crate) struct Applied {
-    /// Whether events were missed, so that any token may have been revoked.
-    pub gap: bool,
+    /// Events up to here may have been missed, so any token may have been revoked.
+    pub skipped_to: Option<Position>,
 }
 
 impl View {
@@ -113,23 +117,28 @@ impl View {
     /// Applies the reply to a renewal that was sent at `sent`. Only one task may call this.
     pub(crate) fn apply(&self, header: Header, events: &[Event], sent: Now) -> Applied {
         let mut state = State::clone(&self.state());
-        let mut gap = !state.follows(&header);
-        if gap {
+        let mut skipped_to = None;
+        if !state.follows(&header) {
             state.epoch += 1;
             state.applied = Position { term: header.head.term, seq: 0 };
             state.floor = state.stamp();
             state.lease_end = None;
+            skipped_to = Some(state.applied);
         }
+        // Far behind the head, as at a start, later events would only evict these again.
+        let audible = most_entries(&self.heard);
         for event in events {
-            gap |= state.skip_to(event.previous());
+            skipped_to = state.skip_to(event.previous()).or(skipped_to);
             for scope in &event.scopes {
                 self.marks.raise(scope, state.stamp_of(event.position));
             }
-            self.hear(header.store, event);
+            if header.lag_of(event.position) < audible {
+                self.hear(header.store, event);
+            }
             state.applied = state.applied.max(event.position);
         }
         if events.is_empty() {
-            gap |= state.skip_to(header.head);
+            skipped_to = state.skip_to(header.head).or(skipped_to);
         }
         if state.applied == header.head && header.phase != Phase::Hold {
             // Others count the lease from some later time, so it ends here first.
@@ -137,7 +146,7 @@ impl View {
         }
         state.header = header;
         self.state.store(Arc::new(state));
-        Applied { gap }
+        Applied { skipped_to }
     }
 
     /// Ends the lease. Only the task that calls [`Self::apply`] may call this.

@@ -66,13 +66,13 @@ impl State {
     }
 
     /// Forgets all that came before `position`, if events up to there were missed.
-    pub(super) fn skip_to(&mut self, position: Position) -> bool {
-        let gap = position > self.applied;
-        if gap {
-            self.floor = self.stamp_of(position);
-            self.applied = position;
+    pub(super) fn skip_to(&mut self, position: Position) -> Option<Position> {
+        if position <= self.applied {
+            return None;
         }
-        gap
+        self.floor = self.stamp_of(position);
+        self.applied = position;
+        Some(position)
     }
 }
 

@@ -21,11 +21,11 @@ const PRUNED_PER_RENEWAL: usize = 256;
 
 #[derive(Clone, Default)]
 pub(super) struct Ledger {
-    header: Header,
+    pub header: Header,
     records: Records,
     /// The events of the current term.
-    log: VecDeque<Event>,
-    registry: BTreeMap<u64, Member>,
+    pub log: VecDeque<Event>,
+    pub registry: BTreeMap<u64, Member>,
     beats: u64,
     operations: HashMap<CompactString, (Position, Record)>,
     /// The head when `operations` was last emptied.
@@ -83,7 +83,7 @@ impl Ledger {
         Ok(Self { header, operations_since: head, ..Self::default() })
     }
 
-    fn begin_term(&mut self, known_term: u64) {
+    pub(super) fn begin_term(&mut self, known_term: u64) {
         let header = &mut self.header;
         header.ends.push(header.head);
         header.ends.drain(..header.ends.len().saturating_sub(ENDS_KEPT));

@@ -1,5 +1,7 @@
 //! The embedded store.
 
+#[cfg(test)]
+mod faults;
 mod ledger;
 mod records;
 mod sessions;
