@@ -1,6 +1,6 @@
 //! One instance of the fleet: an authority with default settings that takes calls on standard input.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
@@ -28,7 +28,7 @@ pub enum Call {
     RevokeToken(String),
     RevokeSession(String),
     RevokeSubject(String),
-    RevokeRandomIds(usize),
+    RevokeIds(Range<u64>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,8 +88,8 @@ async fn answer(authority: &Authority, call: Call) -> Answer {
         Call::RevokeToken(token) => without_pair(authority.revoke_token(token).await),
         Call::RevokeSession(id) => without_pair(authority.revoke_session(id).await),
         Call::RevokeSubject(subject) => without_pair(authority.revoke_subject(subject).await),
-        Call::RevokeRandomIds(count) => {
-            let ids = (0..count).map(|_| rand::random::<u64>().to_string());
+        Call::RevokeIds(ids) => {
+            let ids = ids.map(|id| format!("{id:020}"));
             without_pair(authority.revoke_all(ScopeKind::Token, ids).await)
         }
     };

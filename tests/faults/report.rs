@@ -28,7 +28,8 @@ impl Report {
 
         let mut answers = HashMap::<u32, Vec<Time>>::new();
         for check in &history.checks {
-            if matches!(check.outcome, Outcome::Accepted | Outcome::Refused(_)) {
+            // Refusals do not count: what is known to be revoked is refused in an outage too.
+            if check.outcome == Outcome::Accepted {
                 answers.entry(check.instance).or_default().push(check.during.end);
             }
         }

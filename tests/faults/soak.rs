@@ -16,9 +16,9 @@ use crate::{
 /// Short, so that pruning starts within the warm-up.
 const TOKEN_LIFE: Duration = Duration::from_secs(5);
 const WARM_UP: Duration = Duration::from_secs(20);
-const IDS_PER_SECOND: usize = 1000;
+const IDS_PER_SECOND: u64 = 1000;
 /// Enough to fill the log and each instance's tail, which stop growing only then.
-const IDS_TO_FILL: usize = 200_000;
+const IDS_TO_FILL: u64 = 200_000;
 
 /// Each with how much its peak may rise from the first half to the second, beyond a tenth. Redis's
 /// list of recent operations, of up to 3 MB, fills and empties over about 17 minutes at this rate.
@@ -26,7 +26,7 @@ const GAUGES: [(&str, u64); 4] = [
     ("Memory of the largest instance, kB", 2000),
     ("Connections to Redis", 3),
     ("Redis memory, kB", 1500),
-    ("Records", 2 * IDS_PER_SECOND as u64),
+    ("Records", 2 * IDS_PER_SECOND),
 ];
 
 pub fn soak() -> Report {
@@ -34,8 +34,9 @@ pub fn soak() -> Report {
         std::env::var("SOAK_SECS").map_or(40, |text| text.trim().parse().expect("SOAK_SECS"));
     let server = RedisServer::start();
     let stage = Stage::with(Settings { url: server.url(), token_life: Some(TOKEN_LIFE) });
+    // The same ids each time, which leaves pruning no backlog that would hide a leak.
     for _ in 0..IDS_TO_FILL / IDS_PER_SECOND {
-        assert_eq!(stage.call(Call::RevokeRandomIds(IDS_PER_SECOND)), Outcome::Accepted);
+        assert_eq!(stage.call(Call::RevokeIds(0..IDS_PER_SECOND)), Outcome::Accepted);
     }
     peaks(&stage, &server, WARM_UP);
 
@@ -51,7 +52,8 @@ pub fn soak() -> Report {
 fn peaks(stage: &Stage, server: &RedisServer, span: Duration) -> [u64; 4] {
     let (start, mut peaks) = (Instant::now(), [0; 4]);
     while start.elapsed() < span {
-        stage.call(Call::RevokeRandomIds(IDS_PER_SECOND));
+        let first = rand::random::<u64>() / 2;
+        stage.call(Call::RevokeIds(first..first + IDS_PER_SECOND));
         sleep(Duration::from_secs(1));
         let number = |text: String| text.parse::<u64>().unwrap();
         let sample = [

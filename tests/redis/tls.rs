@@ -5,17 +5,18 @@ use super::{support::*, *};
 const CA: &str = include_str!("certificates/ca.pem");
 const CERTIFICATE: &str = include_str!("certificates/loopback.pem");
 const KEY: &str = include_str!("certificates/loopback-key.pem");
+const ANY_CLIENT: &str = "tls-auth-clients no";
 
 /// A server, and the port on which it speaks TLS.
-fn start(asks_clients: &str) -> (RedisServer, Port) {
+fn start(config: &str, arguments: &[&str]) -> (RedisServer, Port) {
     let (port, dir) =
         (Port::reserve(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/redis/certificates"));
     let config = format!(
-        "save \"\"\ntls-port {}\ntls-auth-clients {asks_clients}\ntls-ca-cert-file \"{dir}/ca.pem\"\n\
+        "{config}\ntls-port {}\ntls-ca-cert-file \"{dir}/ca.pem\"\n\
          tls-cert-file \"{dir}/loopback.pem\"\ntls-key-file \"{dir}/loopback-key.pem\"\n",
         port.number
     );
-    (RedisServer::with_config(&config, &[]), port)
+    (RedisServer::with_config(&config, arguments), port)
 }
 
 fn url(scheme: &str, host: &str, port: &Port) -> Redis {
@@ -24,7 +25,7 @@ fn url(scheme: &str, host: &str, port: &Port) -> Redis {
 
 #[tokio::test]
 async fn a_private_ca_and_a_client_certificate_work() {
-    let (_server, port) = start("yes");
+    let (_server, port) = start("tls-auth-clients yes", &[]);
     let anonymous = url("rediss", "127.0.0.1", &port).root_certificates(CA.replace('\n', "\r\n"));
     let authority = instance(anonymous.clone().client_certificate(CERTIFICATE, KEY)).await;
     do_the_main_job(&authority, &authority, "alice").await;
@@ -35,7 +36,7 @@ async fn a_private_ca_and_a_client_certificate_work() {
 
 #[tokio::test]
 async fn a_wrong_certificate_is_named() {
-    let (server, port) = start("no");
+    let (server, port) = start(ANY_CLIENT, &[]);
     let secure = || url("rediss", "127.0.0.1", &port);
     for (redis, cause) in [
         (secure(), "ertificate"),
@@ -50,4 +51,27 @@ async fn a_wrong_certificate_is_named() {
         assert!(error.contains(cause), "{cause}: {error}");
     }
     assert_eq!(server.command(&["DBSIZE"]), "0");
+}
+
+#[tokio::test]
+async fn announced_servers_are_reached_over_tls() {
+    let (node, node_port) =
+        start(ANY_CLIENT, &["--cluster-enabled", "yes", "--tls-cluster", "yes"]);
+    Cluster::assign(&node, 0..Cluster::SLOTS);
+
+    let (server, server_port) = start(ANY_CLIENT, &[]);
+    let monitor = format!(
+        "{ANY_CLIENT}\ntls-replication yes\nsentinel monitor main 127.0.0.1 {} 1",
+        server_port.number
+    );
+    let (_sentinel, port) = start(&monitor, &["--sentinel"]);
+    let sentinel = format!("rediss-sentinel://127.0.0.1:{}?sentinelServiceName=main", port.number);
+    let authority = instance(Redis::url(sentinel).root_certificates(CA)).await;
+    do_the_main_job(&authority, &authority, "alice").await;
+    assert_ne!(server.command(&["DBSIZE"]), "0");
+
+    wait_for("the Cluster", || node.command(&["CLUSTER", "INFO"]).contains("cluster_state:ok"));
+    let authority =
+        instance(url("rediss-cluster", "127.0.0.1", &node_port).root_certificates(CA)).await;
+    do_the_main_job(&authority, &authority, "alice").await;
 }

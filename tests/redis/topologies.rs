@@ -50,7 +50,8 @@ async fn instances_follow_sentinel_to_a_new_primary() {
 async fn a_sentinel_has_a_password_of_its_own_and_may_be_down() {
     let (server, down) = (RedisServer::with_arguments(&["--requirepass", "one"]), Port::reserve());
     let config = format!(
-        "requirepass two\nsentinel monitor main 127.0.0.1 {} 1\nsentinel auth-pass main one\n",
+        "user default off\nuser app on >two +sentinel|master +sentinel|get-master-addr-by-name\n\
+         sentinel monitor main 127.0.0.1 {} 1\nsentinel auth-pass main one\n",
         server.port()
     );
     let sentinel = RedisServer::with_config(&config, &["--sentinel"]);
@@ -60,7 +61,7 @@ async fn a_sentinel_has_a_password_of_its_own_and_may_be_down() {
         down.number
     );
     assert!(start_error(&url).await.contains("sentinelPassword"));
-    instance(url + "&sentinelPassword=two").await;
+    instance(url + "&sentinelUsername=app&sentinelPassword=two").await;
     assert!(server.info("db2").starts_with("keys=5"));
 }
 

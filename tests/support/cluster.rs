@@ -3,7 +3,6 @@
 use super::{RedisServer, wait_for};
 
 const SHARDS: usize = 3;
-const SLOTS: usize = 16_384;
 
 pub struct Cluster {
     /// The first primaries, and then their replicas in the same order.
@@ -11,6 +10,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    pub const SLOTS: usize = 16_384;
+
     pub fn start() -> Self {
         // With nobody to take over, a slow machine must not be taken for a failure.
         Self::with_nodes(SHARDS, "15000")
@@ -31,7 +32,13 @@ impl Cluster {
 
     /// The index of the node that had `slot` at the start.
     pub fn first_owner(slot: usize) -> usize {
-        slot * SHARDS / SLOTS
+        slot * SHARDS / Self::SLOTS
+    }
+
+    pub fn assign(node: &RedisServer, slots: impl Iterator<Item = usize>) {
+        let slots: Vec<String> = slots.map(|slot| slot.to_string()).collect();
+        let slots = slots.iter().map(String::as_str);
+        node.command(&["CLUSTER", "ADDSLOTS"].into_iter().chain(slots).collect::<Vec<_>>());
     }
 
     pub fn replica_of(primary: usize) -> usize {
@@ -77,11 +84,11 @@ impl Cluster {
         let arguments = ["--cluster-enabled", "yes", "--cluster-node-timeout", node_timeout];
         let nodes: Vec<_> = (0..count).map(|_| RedisServer::with_arguments(&arguments)).collect();
         for (index, node) in nodes.iter().enumerate() {
-            let slots = (0..SLOTS).filter(|slot| Self::first_owner(*slot) == index);
-            let slots: Vec<String> = slots.map(|slot| slot.to_string()).collect();
-            if !slots.is_empty() {
-                let slots = slots.iter().map(String::as_str);
-                node.command(&["CLUSTER", "ADDSLOTS"].into_iter().chain(slots).collect::<Vec<_>>());
+            if index < SHARDS {
+                Self::assign(
+                    node,
+                    (0..Self::SLOTS).filter(|slot| Self::first_owner(*slot) == index),
+                );
             }
             node.command(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()]);
             for earlier in &nodes[..index] {

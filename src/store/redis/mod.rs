@@ -65,7 +65,7 @@ impl Store for RedisStore {
 
     async fn renew(&self, caller: &Caller, renewal: Renewal) -> Reply<Vec<Event>> {
         let Renewal { instance, applied } = renewal;
-        let arguments = [codec::id(instance.into()), number(applied.term), number(applied.seq)];
+        let arguments = [codec::id(instance), number(applied.term), number(applied.seq)];
         let request = self.ledger_request(&scripts::RENEW, caller, arguments);
         read(self.servers.send(request).await?, codec::events)
     }

@@ -55,7 +55,7 @@ impl Run {
                 both!(self, context, lookup(caller, &scopes))
             }
             7..9 => {
-                let instance = self.random.random_range(1..3u64).into();
+                let instance = self.pick(&[None, Some(1), Some(2)]);
                 let renewal = Renewal { instance, applied: self.recent_head() };
                 both!(self, context, renew(caller, renewal))
             }

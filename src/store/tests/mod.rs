@@ -115,7 +115,7 @@ impl Tester {
     }
 
     async fn renew(&self, instance: u64, applied: Position) -> (Header, Vec<Event>) {
-        let renewal = Renewal { instance: instance.into(), applied };
+        let renewal = Renewal { instance: Some(instance), applied };
         self.store.renew(&self.caller, renewal).await.unwrap()
     }
 
