@@ -48,23 +48,21 @@ impl SharedDenylist for Denylist {
     }
 
     fn announcements(&self) -> BoxStream<'_, String> {
-        Box::pin(
-            stream::unfold(None::<Subscription>, move |mut current| async move {
-                while !self.servers.is_closed() {
-                    if let Some(subscription) = &mut current {
-                        if let Some(id) = subscription.next().await {
-                            return Some((id, current));
-                        }
-                    }
-                    current = self.subscribe().await.ok();
-                    if current.is_none() {
-                        tokio::time::sleep(RESUBSCRIBE_PAUSE).await;
-                    }
+        stream::unfold(None::<Subscription>, move |mut current| async move {
+            while !self.servers.is_closed() {
+                if let Some(subscription) = &mut current
+                    && let Some(id) = subscription.next().await
+                {
+                    return Some((id, current));
                 }
-                None
-            })
-            .fuse(),
-        )
+                current = self.subscribe().await.ok();
+                if current.is_none() {
+                    tokio::time::sleep(RESUBSCRIBE_PAUSE).await;
+                }
+            }
+            None
+        })
+        .boxed()
     }
 }
 

@@ -164,6 +164,10 @@ local function run(step, grows)
   if not string.find(replication, 'role:master', 1, true) then
     return redis.error_reply('READONLY it is a replica, not the primary')
   end
+  -- Redis 6.2 does not hold scripts to `min-replicas-to-write`.
+  if grows and string.find(replication, 'min_slaves_good_slaves:0', 1, true) then
+    return redis.error_reply('NOREPLICAS Not enough good replicas to write.')
+  end
   local time = call('TIME')
   now = time[1] * 1000 + math.floor(time[2] / 1000)
 
