@@ -1,0 +1,45 @@
+//! The configuration, from the environment.
+
+use std::{env, time::Duration};
+
+use tower_revocation::{Authority, BoxError, Builder, KeyRing, Redis};
+
+pub(crate) fn listen() -> Result<String, BoxError> {
+    Ok(variable("LISTEN")?.unwrap_or_else(|| "127.0.0.1:3000".into()))
+}
+
+pub(crate) fn authority() -> Result<Builder<()>, BoxError> {
+    let mut builder = Authority::builder().keys(keys()?);
+    if let Some(redis) = redis()? {
+        builder = builder.redis(redis);
+    }
+    if let Some(seconds) = variable("REFRESH_GRACE_SECS")? {
+        let not_seconds =
+            |_| format!("REFRESH_GRACE_SECS: {seconds:?} is not a whole number of seconds");
+        builder = builder.refresh_grace(Duration::from_secs(seconds.parse().map_err(not_seconds)?));
+    }
+    Ok(builder)
+}
+
+fn keys() -> Result<KeyRing, BoxError> {
+    if variable("TOKEN_KEYS")?.is_some() {
+        return Ok(KeyRing::from_env("TOKEN_KEYS")?);
+    }
+    tracing::warn!("TOKEN_KEYS is not set, so tokens work only here and only until a restart");
+    Ok(KeyRing::random())
+}
+
+fn redis() -> Result<Option<Redis>, BoxError> {
+    match (variable("REDIS_URL")?.map(Redis::url), variable("SHARED_DENYLIST")?) {
+        (Some(redis), Some(prefix)) => Ok(Some(redis.shared_denylist(prefix))),
+        (None, Some(_)) => Err("SHARED_DENYLIST needs REDIS_URL, where the list is kept".into()),
+        (redis, None) => Ok(redis),
+    }
+}
+
+/// Without the whitespace that pasting and secret files leave around it. Empty counts as unset.
+fn variable(name: &str) -> Result<Option<String>, BoxError> {
+    let Some(value) = env::var_os(name) else { return Ok(None) };
+    let value = value.to_str().ok_or_else(|| format!("{name} is not UTF-8"))?.trim();
+    Ok((!value.is_empty()).then(|| value.into()))
+}

@@ -1,0 +1,6 @@
+//! protox compiles the schema in Rust, so no `protoc` is needed.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    Ok(tonic_prost_build::compile_fds(protox::compile(["greeter.proto"], ["proto"])?)?)
+}
