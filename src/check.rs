@@ -38,14 +38,20 @@ pub(crate) fn times(facts: &Facts, usage: Use, now: Millis) -> Result<(), Refusa
     Ok(())
 }
 
+/// `asked` is what the caller or the route wants, and `usual` is the authority's.
 #[inline]
-pub(crate) fn audience(facts: &Facts, expected: Option<&str>) -> Result<(), Refusal> {
-    match facts.origin {
-        Origin::Ours { .. } if facts.audience.as_deref() != expected => {
-            Err(Reason::WrongAudience.into())
-        }
-        _ => Ok(()),
-    }
+pub(crate) fn audience(
+    facts: &Facts,
+    asked: Option<&str>,
+    usual: Option<&str>,
+) -> Result<(), Refusal> {
+    let named = facts.audience.as_deref();
+    let fits = match facts.origin {
+        Origin::Ours { .. } => named == asked.or(usual),
+        // Its format has already held it to the usual ones.
+        Origin::Foreign { .. } => asked.is_none() || named == asked,
+    };
+    if fits { Ok(()) } else { Err(Reason::WrongAudience.into()) }
 }
 
 #[inline]

@@ -13,9 +13,10 @@ use super::{
 use crate::{
     clock::{Clock, TestClock},
     error::{BoxError, ConfigError},
+    model::Retention,
     store::{MemoryStore, Store},
     sync::{Instance, Link},
-    token::{Codec, KeyRing},
+    token::{Codec, Format, Formats, KeyRing},
     view::Capacity,
 };
 
@@ -25,6 +26,8 @@ pub struct Builder<C> {
     pub(crate) store: Result<Arc<dyn Store>, ConfigError>,
     pub(crate) capacity: Capacity,
     keys: Option<KeyRing>,
+    accepted: Vec<Format>,
+    issuing: Option<Format>,
     settings: Settings,
     clock: Clock,
     deadline: Duration,
@@ -41,6 +44,8 @@ impl<C: Claims> Builder<C> {
             store: Ok(Arc::new(MemoryStore::new())),
             capacity: Capacity::default(),
             keys: None,
+            accepted: Vec::new(),
+            issuing: None,
             settings: Settings::default(),
             clock: Clock::System,
             deadline: Duration::from_secs(2),
@@ -55,6 +60,25 @@ impl<C: Claims> Builder<C> {
     /// The keys of sealed tokens. Every instance needs the same.
     pub fn keys(mut self, keys: KeyRing) -> Self {
         self.keys = Some(keys);
+        self
+    }
+
+    /// Also accepts access tokens in another format: `Jwt`, `Iron`, or an
+    /// [`Authenticator`](crate::Authenticator) of your own. Call it once for each.
+    ///
+    /// A new store refuses tokens that are older than itself; see [`Authority::adopt_older_tokens`].
+    pub fn accept(mut self, format: impl Into<Format>) -> Self {
+        self.accepted.push(format.into());
+        self
+    }
+
+    /// Issues access tokens as a `Jwt` or an `Iron` seal, for services that must read them, and
+    /// accepts that format. Refresh and one-time tokens stay sealed under [`keys`](Self::keys).
+    ///
+    /// The claims must be a JSON object or `()`, and leave `iss`, `sub`, `aud`, `jti`, `sid`, `ver`,
+    /// `iat`, `exp`, `nbf` and `trv` to us. Whoever holds a JWT can read them.
+    pub fn issue_as(mut self, format: impl Into<Format>) -> Self {
+        self.issuing = Some(format.into());
         self
     }
 
@@ -157,8 +181,8 @@ impl<C: Claims> Builder<C> {
         self
     }
 
-    /// Lets [`build`](Self::build) succeed while the store is down. The instance is unready, and
-    /// follows the outage policy, until the store answers.
+    /// Lets [`build`](Self::build) succeed while the store or an issuer of keys is down. The
+    /// instance is unready, and follows the outage policy, until the store answers.
     pub fn start_unready(mut self) -> Self {
         self.start = Start::EvenIfUnready;
         self
@@ -195,12 +219,24 @@ impl<C: Claims> Builder<C> {
         if !(Duration::from_millis(1)..=Duration::from_secs(3600)).contains(&self.deadline) {
             return Err(ConfigError::new("`deadline` must be between a millisecond and an hour"));
         }
-        if self.keys.is_none() && self.may_create_store {
-            return Err(ConfigError::new("no token could be accepted: call `Builder::keys`"));
+        let issues = self.keys.is_some() || self.issuing.is_some();
+        let audience = self.settings.audience.as_deref();
+        let formats = Formats::new(self.issuing, self.accepted, self.keys.is_some(), audience)?;
+        if !issues && formats.is_empty() && self.may_create_store {
+            let problem = "no token could be accepted: call `Builder::keys` or `Builder::accept`";
+            return Err(ConfigError::new(problem));
         }
-        let codec = Codec::new(self.keys.as_ref());
-        // A tool that issues nothing must not make the store keep records longer.
-        let retention = self.keys.as_ref().map(|_| self.settings.retention()).unwrap_or_default();
+        let retention = match (self.may_create_store, issues) {
+            // A tool must not make the store keep records longer.
+            (false, _) => Retention::default(),
+            (true, false) => formats.retention(),
+            (true, true) => formats.retention().join(self.settings.retention()),
+        };
+        formats.start().await.or_else(|error| match self.start {
+            Start::Ready => Err(error),
+            Start::EvenIfUnready => Ok(()),
+        })?;
+        let codec = Codec::new(self.keys.as_ref()).with_formats(formats);
 
         let link =
             Link::new(self.store?, self.clock, self.deadline, retention, self.may_create_store);

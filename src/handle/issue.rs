@@ -59,7 +59,7 @@ impl Engine {
             id: new_token_id(),
             session: None,
             groups: Vec::new(),
-            key: self.codec.sealing_key(&footing.revoked_keys)?,
+            key: self.codec.sealing_key(&kind, &footing.revoked_keys)?,
             issued_at: now,
             not_before: 0,
             expires_at: now + millis(terms.lifetime.unwrap_or(longest)),

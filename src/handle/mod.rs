@@ -4,6 +4,7 @@ mod builder;
 mod engine;
 mod events;
 mod grant;
+mod inspect;
 mod issue;
 mod one_time;
 mod opened;
@@ -25,6 +26,7 @@ pub use self::{
     engine::{Ended, OutagePolicy, VersionSource},
     events::{Event, Events},
     grant::Grant,
+    inspect::{Inspection, TokenKind},
     presented::Presented,
     revoking::{Receipt, Revoking},
     session::{Refresh, Session, TokenPair},

@@ -12,6 +12,7 @@ use constant_time_eq::constant_time_eq;
 use quick_cache::{Weighter, sync::Cache};
 
 use super::verified::Opened;
+use crate::token::Reuse;
 
 const CACHE_BYTES: u64 = 16 << 20;
 const TYPICAL_TOKENS: usize = 16_384;
@@ -28,6 +29,8 @@ pub(super) struct OpenedTokens<C> {
 
 struct Entry<C> {
     text: Box<[u8]>,
+    /// Of the keys, from before it was opened.
+    generation: u64,
     opened: Arc<Opened<C>>,
 }
 
@@ -57,18 +60,31 @@ impl<C> OpenedTokens<C> {
     }
 
     #[inline]
-    pub(super) fn get(&self, text: &[u8]) -> Option<Arc<Opened<C>>> {
+    pub(super) fn get(&self, text: &[u8], generation: u64) -> Option<Arc<Opened<C>>> {
         let entry = self.cache.get(&self.hash(text))?;
-        constant_time_eq(&entry.text, text).then(|| entry.opened.clone())
+        (entry.generation == generation && constant_time_eq(&entry.text, text))
+            .then(|| entry.opened.clone())
     }
 
     /// Offers a token that was just found good.
     #[inline]
-    pub(super) fn offer(&self, text: &[u8], opened: &Arc<Opened<C>>) {
+    pub(super) fn offer(
+        &self,
+        text: &[u8],
+        generation: u64,
+        opened: &Arc<Opened<C>>,
+        reuse: Reuse,
+    ) {
+        if reuse == Reuse::Never {
+            return;
+        }
         let hash = self.hash(text);
         let (sighting, mark) = (&self.sightings[hash as usize % SIGHTINGS], (hash >> 32) as u32);
-        if sighting.load(Ordering::Relaxed) == mark {
-            self.cache.insert(hash, Arc::new(Entry { text: text.into(), opened: opened.clone() }));
+        if reuse == Reuse::AtOnce || sighting.load(Ordering::Relaxed) == mark {
+            self.cache.insert(
+                hash,
+                Arc::new(Entry { text: text.into(), generation, opened: opened.clone() }),
+            );
         } else {
             sighting.store(mark, Ordering::Relaxed);
         }

@@ -141,6 +141,7 @@ impl<C: Claims> Authority<C> {
     fn revoke_text(&self, text: &str, plan: fn(&Facts) -> Result<Plan, Refusal>) -> Revoking {
         let (engine, text) = (self.0.engine.clone(), text.trim_ascii().to_owned());
         Revoking::new(&self.0.engine, async move {
+            engine.find_key(text.as_bytes()).await?;
             let facts = engine.codec.open(text.as_bytes(), |facts, _| Ok(facts))?;
             let plan = plan(&facts)?;
             // Whoever holds a leaked key could otherwise end any session.

@@ -3,13 +3,18 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use tokio::time::timeout_at;
 
-use super::{Authority, Claims, Presented, Verified, engine::Ask, verified::Opened};
+use super::{
+    Authority, Claims, Presented, Verified,
+    engine::{Ask, Engine},
+    verified::Opened,
+};
 use crate::{
     check::{self, Use},
     clock::Now,
     error::{Reason, Refusal},
-    model::Kind,
+    model::{Facts, Kind},
     telemetry::Source,
 };
 
@@ -30,9 +35,32 @@ impl<C: Claims> Authority<C> {
 
     #[inline]
     pub(crate) fn begin_check(&self, token: Presented<'_>) -> Check<C> {
-        let engine = &self.0.engine;
+        let (engine, generation) = (&self.0.engine, self.0.engine.codec.formats.generation());
         let now = engine.instance.link.clock.now();
-        let result = match self.open_access(token, now) {
+        let opened = match self.0.opened.get(token.text, generation) {
+            Some(opened) => Ok(opened),
+            None => {
+                let may_lack_key = engine.codec.may_lack_key(token.text);
+                match self.open_access(token.text, now) {
+                    Err(_) if may_lack_key => return self.wait_for_key(token, now),
+                    opened => opened,
+                }
+            }
+        };
+        self.check_opened(opened, token, now)
+    }
+
+    #[inline]
+    fn check_opened(
+        &self,
+        opened: Result<Arc<Opened<C>>, Refusal>,
+        token: Presented<'_>,
+        now: Now,
+    ) -> Check<C> {
+        let engine = &self.0.engine;
+        let in_context =
+            |opened: Arc<Opened<C>>| engine.check_context(&opened.facts, token).map(|()| opened);
+        let result = match opened.and_then(in_context) {
             Err(refusal) => Err(refusal),
             Ok(opened) if token.ask_store => return Self::wait_for(opened, Ask::Always, now),
             Ok(opened) => {
@@ -46,27 +74,42 @@ impl<C: Claims> Authority<C> {
         Check::Done(result)
     }
 
-    /// Opens the token, and checks what differs from one request to the next.
     #[inline]
-    fn open_access(&self, token: Presented<'_>, now: Now) -> Result<Arc<Opened<C>>, Refusal> {
-        let engine = &self.0.engine;
-        let opened = match self.0.opened.get(token.text) {
-            Some(opened) => opened,
-            None => {
-                let opened = engine.codec.open(token.text, |facts, claims| {
-                    if facts.kind != Kind::Access {
-                        return Err(Reason::WrongKind.into());
-                    }
-                    check::times(&facts, Use::Request, now.wall)?;
-                    Opened::new(engine, facts, claims)
-                })?;
-                self.0.opened.offer(token.text, &opened);
-                opened
+    fn open_access(&self, text: &[u8], now: Now) -> Result<Arc<Opened<C>>, Refusal> {
+        let (engine, generation) = (&self.0.engine, self.0.engine.codec.formats.generation());
+        engine.codec.examine(text, now.wall, |facts, claims, admission, reuse| {
+            if facts.kind != Kind::Access {
+                return Err(Reason::WrongKind.into());
             }
-        };
-        check::audience(&opened.facts, token.audience.or(engine.settings.audience.as_deref()))?;
-        check::binding(&opened.facts, token.binding.as_ref().map(|binding| &binding.0))?;
-        Ok(opened)
+            check::times(&facts, Use::Request, now.wall)?;
+            admission?;
+            let opened = Opened::new(engine, facts, claims)?;
+            self.0.opened.offer(text, generation, &opened, reuse);
+            Ok(opened)
+        })
+    }
+
+    /// The issuer and then the store share one deadline.
+    #[cold]
+    fn wait_for_key(&self, token: Presented<'_>, started: Now) -> Check<C> {
+        let (this, text) = (self.clone(), token.text.to_vec());
+        let Presented { binding, ask_store, .. } = token;
+        let audience = token.audience.map(str::to_owned);
+        Check::Waiting(Box::pin(async move {
+            let (engine, link) = (&this.0.engine, &this.0.engine.instance.link);
+            let found = engine.find_key(&text).await;
+            let token =
+                Presented { text: &text, binding, audience: audience.as_deref(), ask_store };
+            let now = link.clock.now();
+            match this.check_opened(found.and_then(|()| this.open_access(&text, now)), token, now) {
+                Check::Done(result) => result,
+                // A little after the store's own patience, which lets the outage policy decide.
+                Check::Waiting(waiting) => {
+                    let checked = timeout_at(started.monotonic + link.deadline / 50 * 49, waiting);
+                    checked.await.unwrap_or_else(|_| Err(Reason::Unavailable.into()))
+                }
+            }
+        }))
     }
 
     #[cold]
@@ -77,5 +120,27 @@ impl<C: Claims> Authority<C> {
             engine.instance.meters.checked(source, verdict.as_ref().err(), started.monotonic);
             verdict.map(|()| Verified(opened))
         }))
+    }
+}
+
+impl Engine {
+    /// Checks what differs from one request to the next.
+    #[inline]
+    pub(super) fn check_context(&self, facts: &Facts, token: Presented<'_>) -> Result<(), Refusal> {
+        check::audience(facts, token.audience, self.settings.audience.as_deref())?;
+        check::binding(facts, token.binding.as_ref().map(|binding| &binding.0))
+    }
+
+    /// Asks the token's issuer for its keys, if none that is known opens it.
+    pub(super) async fn find_key(&self, text: &[u8]) -> Result<(), Refusal> {
+        let opens = || self.codec.open(text, |_, _| Ok(())).is_ok();
+        if !self.codec.may_lack_key(text) || opens() {
+            return Ok(());
+        }
+        match self.codec.formats.fetch_keys(text, self.instance.link.patience()).await {
+            // Of several issuers that it could be from, one was enough.
+            Err(_) if opens() => Ok(()),
+            fetched => fetched,
+        }
     }
 }

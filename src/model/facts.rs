@@ -28,7 +28,7 @@ pub(crate) struct Facts {
     /// When its session ends at the latest, if the session is ours.
     pub session_expires_at: Option<Millis>,
     pub version: Option<u64>,
-    /// Whom one of our tokens is for. Other issuers' audiences are checked by their format.
+    /// Whom it is for. Of another issuer's audiences, the first that its format accepts.
     pub audience: Option<CompactString>,
     /// The digest of the context that it is bound to.
     pub binding: Option<[u8; 16]>,

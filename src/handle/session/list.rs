@@ -143,7 +143,10 @@ impl Engine {
         Ok(self.live_sessions(subject).await?.into_iter().map(describe).collect())
     }
 
-    async fn session_records(&self, subject: &Scope) -> Result<Vec<SessionRecord>, Error> {
+    pub(in crate::handle) async fn session_records(
+        &self,
+        subject: &Scope,
+    ) -> Result<Vec<SessionRecord>, Error> {
         let link = &self.instance.link;
         Ok(link.persist(|| link.store.sessions(subject.as_str())).await?)
     }

@@ -29,7 +29,7 @@ impl<C: Claims + Serialize> Authority<C> {
         facts.session_expires_at = Some(facts.expires_at);
         engine.start_idle_timeout(&mut facts);
 
-        let tokens = engine.seal_pair(&facts, &claims)?;
+        let tokens = engine.seal_pair(&facts, &claims).await?;
         engine.record_session(&facts, &label).await?;
         Ok(tokens)
     }

@@ -37,12 +37,16 @@ pub struct TokenPair {
 
 impl Engine {
     /// Seals the refresh token that `refresh` describes, and an access token to go with it.
-    fn seal_pair(&self, refresh: &Facts, claims: &[u8]) -> Result<TokenPair, Error> {
+    async fn seal_pair(&self, refresh: &Facts, claims: &[u8]) -> Result<TokenPair, Error> {
         // An access token must not keep a session in use that has gone idle.
         let expires_at =
             refresh.expires_at.min(refresh.issued_at + millis(self.settings.access_lifetime));
-        let access =
+        let mut access =
             Facts { kind: Kind::Access, id: new_token_id(), expires_at, ..refresh.clone() };
+        if self.codec.has_access_keys() {
+            let revoked = self.footing().await?.revoked_keys;
+            access.key = self.codec.sealing_key(&access.kind, &revoked)?;
+        }
         let seconds = |facts: &Facts| facts.expires_at.saturating_sub(facts.issued_at) / 1000;
         Ok(TokenPair {
             access_token: self.codec.seal(&access, claims)?,

@@ -47,7 +47,7 @@ impl<C: Claims> Authority<C> {
         }
         // Sealed first, so that claims which are too large leave the old token good.
         let next = engine.next_facts(&opened.facts, generation, &footing, &decision)?;
-        let tokens = engine.seal_pair(&next, &decision.claims.unwrap_or(claims))?;
+        let tokens = engine.seal_pair(&next, &decision.claims.unwrap_or(claims)).await?;
         engine.rotate(generation, &next).await?;
         Ok(tokens)
     }
@@ -64,7 +64,7 @@ impl Engine {
         let mut next = Facts {
             kind: Kind::Refresh { generation: generation.saturating_add(1) },
             id: new_token_id(),
-            key: self.codec.sealing_key(&footing.revoked_keys)?,
+            key: self.codec.sealing_key(&facts.kind, &footing.revoked_keys)?,
             issued_at: self.instance.link.clock.wall(),
             ..facts.clone()
         };

@@ -1,0 +1,105 @@
+//! Chooses the format in which a token is opened or issued.
+
+use super::{
+    Formats, KeyRing, MAX_TOKEN_BYTES, Token,
+    sealed::{self, Sealer},
+};
+use crate::{
+    error::{Error, Reason, Refusal},
+    model::{Facts, Kind, Millis, Scope},
+};
+
+/// All the formats and keys of one instance.
+pub(crate) struct Codec {
+    sealer: Sealer,
+    pub formats: Formats,
+}
+
+/// When the opened form of a token is worth remembering.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reuse {
+    /// Remembering it costs more than opening it.
+    OnceSeenAgain,
+    AtOnce,
+    /// Its keys are the application's, and can change unnoticed.
+    Never,
+}
+
+impl Codec {
+    pub(crate) fn new(keys: Option<&KeyRing>) -> Self {
+        Self { sealer: Sealer::new(keys), formats: Formats::default() }
+    }
+
+    pub(crate) fn with_formats(self, formats: Formats) -> Self {
+        Self { formats, ..self }
+    }
+
+    /// Authenticates `text` and gives its claims, as JSON, to `read`. It judges nothing else.
+    pub(crate) fn open<T>(
+        &self,
+        text: &[u8],
+        read: impl FnOnce(Facts, &[u8]) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        self.examine(text, 0, |facts, claims, _, _| read(facts, claims))
+    }
+
+    /// As [`Self::open`], and also says whether the rules of its format admit the token at `now`.
+    #[inline]
+    pub(crate) fn examine<T>(
+        &self,
+        text: &[u8],
+        now: Millis,
+        read: impl FnOnce(Facts, &[u8], Result<(), Refusal>, Reuse) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        if text.len() > MAX_TOKEN_BYTES {
+            return Err(Reason::TooLarge.into());
+        }
+        if is_sealed(text) {
+            return self
+                .sealer
+                .open(text, |facts, claims| read(facts, claims, Ok(()), Reuse::OnceSeenAgain));
+        }
+        let token = self.formats.open(text, now)?;
+        read(token.facts, &token.payload, token.admission, token.reuse)
+    }
+
+    /// Whether `text` may be under a key that its issuer has yet to tell us of. Ask before opening
+    /// it, since the key can arrive in between.
+    #[inline]
+    pub(crate) fn may_lack_key(&self, text: &[u8]) -> bool {
+        text.len() <= MAX_TOKEN_BYTES && !is_sealed(text) && self.formats.may_lack_key(text)
+    }
+
+    /// The first key for tokens of this kind that is not among `revoked`.
+    pub(crate) fn sealing_key(&self, kind: &Kind, revoked: &[Scope]) -> Result<Scope, Error> {
+        match self.formats.issuing(kind) {
+            Some(format) => format.issuing_key(revoked),
+            None => self.sealer.sealing_key(revoked),
+        }
+    }
+
+    /// Whether access tokens have other keys than refresh tokens.
+    pub(crate) fn has_access_keys(&self) -> bool {
+        self.formats.issuing(&Kind::Access).is_some()
+    }
+
+    /// Seals or signs under `facts.key`. `claims` is JSON.
+    pub(crate) fn seal(&self, facts: &Facts, claims: &[u8]) -> Result<Token, Error> {
+        let text = match self.formats.issuing(&facts.kind) {
+            Some(format) => format.issue(facts, claims)?,
+            None => self.sealer.seal(facts, claims)?,
+        };
+        if text.len() > MAX_TOKEN_BYTES {
+            return Err(Error::Invalid(format!(
+                "the token would have {} bytes, and the limit is {MAX_TOKEN_BYTES}: use smaller claims",
+                text.len()
+            )));
+        }
+        Ok(Token::new(text))
+    }
+}
+
+#[inline]
+fn is_sealed(text: &[u8]) -> bool {
+    text.starts_with(sealed::PREFIX.as_bytes())
+}

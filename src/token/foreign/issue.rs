@@ -1,0 +1,91 @@
+//! Our access tokens in another format: standard claims for others, and one private claim for us.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
+
+use super::{
+    Rules,
+    claims::{Claim, Found, Wanted},
+    reader::says,
+};
+use crate::{
+    error::Error,
+    model::{Facts, Kind, Scope},
+    token::payload,
+};
+
+/// Holds the same facts as a sealed token does.
+const PRIVATE_CLAIM: &str = "trv";
+
+/// The payload of a token with these facts and the application's `claims`.
+pub(super) fn write(facts: &Facts, rules: &Rules, claims: &[u8]) -> Result<Vec<u8>, Error> {
+    let invalid = |problem: &str| Error::Invalid(format!("with `issue_as`, {problem}"));
+    let unwritable = |_| invalid("the claims must be a JSON object, or `()`");
+    // Others would take another realm's subject for the application's own of that name.
+    if facts.subject.as_ref().is_some_and(|subject| !subject.realm().is_empty()) {
+        return Err(invalid("an access token cannot stand for a subject of another realm"));
+    }
+    let mut members = serde_json::from_slice::<Option<BTreeMap<String, Box<RawValue>>>>(claims)
+        .map_err(unwritable)?
+        .unwrap_or_default();
+
+    let private = payload::encode(facts, Vec::new()).map(|bytes| URL_SAFE_NO_PAD.encode(bytes));
+    let reserved = [
+        ("iss", json!(rules.issuer)),
+        ("sub", json!(facts.subject.as_ref().map(Scope::name))),
+        ("aud", json!(facts.audience)),
+        ("jti", json!(facts.id.name())),
+        ("sid", json!(facts.session.as_ref().map(Scope::name))),
+        ("ver", json!(facts.version)),
+        ("iat", json!(facts.issued_at / 1000)),
+        ("exp", json!(facts.expires_at.div_ceil(1000))),
+        ("nbf", Value::Null),
+        (PRIVATE_CLAIM, json!(private)),
+    ];
+    for (name, value) in reserved {
+        let own = to_raw_value(&value).map_err(unwritable)?;
+        let given = members.remove(name).filter(|given| given.get() != "null");
+        if given.is_some_and(|given| given.get() != own.get()) {
+            return Err(invalid(&format!("the claim `{name}` is reserved: leave it out")));
+        }
+        if !value.is_null() {
+            members.insert(name.into(), own);
+        }
+    }
+    serde_json::to_vec(&members).map_err(unwritable)
+}
+
+/// The claims by which a token shows that this crate issued it.
+pub(super) struct OwnClaims {
+    private: Claim,
+    subject: Claim,
+    id: Claim,
+    expiry: Claim,
+}
+
+impl OwnClaims {
+    pub(super) fn new(wanted: &mut Wanted) -> Self {
+        let [private, subject, id, expiry] =
+            [PRIVATE_CLAIM, "sub", "jti", "exp"].map(|name| wanted.claim(name));
+        Self { private, subject, id, expiry }
+    }
+
+    #[inline]
+    pub(super) fn read(&self, found: &Found<'_>, key: &Scope) -> Option<Facts> {
+        let bytes = URL_SAFE_NO_PAD.decode(&*found.get(&self.private)?.text().ok()?).ok()?;
+        let (facts, _) = payload::decode(&bytes, key.clone())?;
+        let subject = facts.subject.as_ref()?;
+        // A service with the same key may copy the claims into a token of its own.
+        let is_original = facts.kind == Kind::Access
+            && subject.realm().is_empty()
+            && says(found.get(&self.subject), subject.name())
+            && says(found.get(&self.id), facts.id.name())
+            && found.get(&self.expiry)?.time().ok()? / 1000 == facts.expires_at.div_ceil(1000);
+        is_original.then_some(facts)
+    }
+}

@@ -1,0 +1,156 @@
+//! What all formats but our own have in common. A format only authenticates; the rest is here.
+
+mod claims;
+mod formats;
+mod issue;
+mod reader;
+mod rules;
+#[cfg(any(feature = "iron", feature = "jwt"))]
+pub(super) mod secret;
+mod value;
+
+use std::{borrow::Cow, fmt, sync::Arc, time::SystemTime};
+
+pub(crate) use self::formats::Formats;
+pub(super) use self::rules::{Rules, rule_methods};
+use super::Reuse;
+use crate::{
+    clock::to_millis,
+    error::{Error, Refusal},
+    model::Millis,
+};
+
+/// A token format of your own, for [`Builder::accept`](crate::Builder::accept).
+///
+/// It only shows a token to be authentic. Claims, times and revocation are handled as for a JWT.
+///
+/// ```
+/// use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
+/// use hmac::{Hmac, KeyInit, Mac};
+/// use tower_revocation::{Authentic, Authenticator, Authority, Reason, Refusal};
+///
+/// /// `<base64url of JSON>!<base64url of its HMAC>`
+/// struct Signed(Hmac<sha2::Sha256>);
+///
+/// impl Authenticator for Signed {
+///     fn authenticate<'a>(&'a self, token: &'a str) -> Result<Authentic<'a>, Refusal> {
+///         let decode = |part| BASE64.decode(part).map_err(|_| Reason::Malformed);
+///         let (body, tag) = token.split_once('!').ok_or(Reason::Malformed)?;
+///         self.0.clone().chain_update(body).verify_slice(&decode(tag)?).map_err(|_| Reason::Forged)?;
+///         Ok(Authentic::new(decode(body)?, "signed-1", body.as_bytes()))
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let secret = [7; 32];
+/// let format = Signed(Hmac::new_from_slice(&secret)?);
+/// let authority: Authority = Authority::builder().accept(format).build().await?;
+/// assert_eq!(authority.verify("e30!AAAA").await.unwrap_err().reason(), Reason::Forged);
+/// # Ok(()) }
+/// ```
+pub trait Authenticator: Send + Sync + 'static {
+    /// Runs for every request, and must not block. `token` is untrusted, and at most 8 KiB.
+    ///
+    /// Give [`Reason::Malformed`](crate::Reason::Malformed) for text in another format.
+    fn authenticate<'a>(&'a self, token: &'a str) -> Result<Authentic<'a>, Refusal>;
+}
+
+/// What an [`Authenticator`] found in a token.
+pub struct Authentic<'a> {
+    payload: Vec<u8>,
+    key_id: Cow<'a, str>,
+    signed: &'a [u8],
+    pub(super) expires_at: Option<Millis>,
+}
+
+impl<'a> Authentic<'a> {
+    /// - `payload` is a JSON object of claims.
+    /// - `key_id` names the key that verified the token, for `revoke_key`.
+    /// - `signed` is exactly what the signature or tag covers. A token with no `jti` gets its id from
+    ///   this, so it must be the same for every spelling of the token.
+    pub fn new(payload: Vec<u8>, key_id: impl Into<Cow<'a, str>>, signed: &'a [u8]) -> Self {
+        Self { payload, key_id: key_id.into(), signed, expires_at: None }
+    }
+
+    /// An authenticated expiry from outside the payload. The earlier of this and `exp` counts.
+    #[must_use]
+    pub fn expires_at(mut self, time: SystemTime) -> Self {
+        self.expires_at = Some(to_millis(time));
+        self
+    }
+}
+
+impl fmt::Debug for Authentic<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Authentic").field("key_id", &self.key_id).finish_non_exhaustive()
+    }
+}
+
+/// A token format, with the rules for its claims.
+///
+/// `Jwt`, `Iron` and every [`Authenticator`] convert into it. Name it only to give an authenticator
+/// rules of its own: `Format::from(mine).realm("partner")`.
+#[derive(Clone)]
+#[must_use]
+pub struct Format {
+    pub(super) envelope: Arc<dyn Envelope>,
+    pub(super) rules: Rules,
+}
+
+impl Format {
+    rule_methods!();
+}
+
+impl<A: Authenticator> From<A> for Format {
+    fn from(authenticator: A) -> Self {
+        Self { envelope: Arc::new(Custom(authenticator)), rules: Rules::default() }
+    }
+}
+
+impl fmt::Debug for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Format").field("rules", &self.rules).finish_non_exhaustive()
+    }
+}
+
+/// The cryptography of a format.
+pub(super) trait Envelope: Send + Sync {
+    fn open<'a>(&'a self, token: &'a str) -> Result<Authentic<'a>, Refusal>;
+
+    fn reuse(&self) -> Reuse {
+        Reuse::AtOnce
+    }
+
+    /// What is wrong with its settings, if anything.
+    fn validate(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// The ids of the keys that can issue, the preferred one first.
+    fn issuing_keys(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// Wraps `payload` under one of the issuing keys.
+    fn close(&self, _key_id: &str, _payload: &[u8], _expires_at: Millis) -> Result<String, Error> {
+        Err(Error::Invalid("the format cannot issue tokens".into()))
+    }
+
+    /// Where its keys are fetched from, if they are.
+    #[cfg(feature = "jwks")]
+    fn remote(&self) -> Option<&super::jwt::RemoteKeys> {
+        None
+    }
+}
+
+struct Custom<A>(A);
+
+impl<A: Authenticator> Envelope for Custom<A> {
+    fn open<'a>(&'a self, token: &'a str) -> Result<Authentic<'a>, Refusal> {
+        self.0.authenticate(token)
+    }
+
+    fn reuse(&self) -> Reuse {
+        Reuse::Never
+    }
+}

@@ -1,0 +1,102 @@
+//! Keys in JSON (RFC 7517).
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_PAD_INDIFFERENT as BASE64};
+use jsonwebtoken::DecodingKey;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use zeroize::Zeroizing;
+
+use super::{
+    JwtKey,
+    key::{algorithm_named, ec_point},
+};
+use crate::model::check_name;
+
+const MAX_KEYS: usize = 256;
+
+#[derive(Deserialize)]
+struct Set<'a> {
+    #[serde(borrow)]
+    keys: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Jwk {
+    kty: String,
+    kid: Option<String>,
+    alg: Option<String>,
+    r#use: Option<String>,
+    key_ops: Option<Vec<String>>,
+    crv: Option<String>,
+    n: Option<String>,
+    e: Option<String>,
+    x: Option<String>,
+    y: Option<String>,
+    k: Option<String>,
+}
+
+pub(super) fn key_or_set(json: &str) -> Result<Vec<JwtKey>, String> {
+    if parse::<Set<'_>>(json).is_none() {
+        return Ok(vec![key(json)?]);
+    }
+    Some(set(json)?).filter(|keys| !keys.is_empty()).ok_or_else(no_usable_key)
+}
+
+/// The keys that can verify. A set may hold others, such as keys for encryption.
+pub(super) fn set(json: &str) -> Result<Vec<JwtKey>, String> {
+    let Set { keys } = parse(json).ok_or("the key set is not a JSON object with `keys`")?;
+    if keys.len() > MAX_KEYS {
+        return Err(format!("the key set has {} keys; the limit is {MAX_KEYS}", keys.len()));
+    }
+    Ok(keys.into_iter().filter_map(|json| key(json.get()).ok()).collect())
+}
+
+pub(super) fn key(json: &str) -> Result<JwtKey, String> {
+    let jwk: Jwk = parse(json).ok_or("the JWK is not a JSON object with a `kty`")?;
+    let verifies = |operations: &Vec<String>| operations.iter().any(|name| name == "verify");
+    if jwk.r#use.is_some_and(|usage| usage != "sig") || !jwk.key_ops.as_ref().is_none_or(verifies) {
+        return Err("the JWK's `use` or `key_ops` does not allow verifying".into());
+    }
+    let bytes = |name: &str, text: &Option<String>| {
+        let bytes = text.as_ref().and_then(|text| BASE64.decode(text).ok());
+        bytes.ok_or_else(|| format!("the JWK has no `{name}` in base64url"))
+    };
+    let pair = |usual: &str, public| {
+        let algorithm = algorithm_named(jwk.alg.as_deref().unwrap_or(usual));
+        JwtKey::pair(algorithm.ok_or("the JWK's `alg` is not supported")?, public, None)
+    };
+    let point = || Ok::<_, String>(ec_point(&bytes("x", &jwk.x)?, &bytes("y", &jwk.y)?));
+    let key = match (jwk.kty.as_str(), jwk.crv.as_deref()) {
+        ("RSA", _) => {
+            let (n, e) = (bytes("n", &jwk.n)?, bytes("e", &jwk.e)?);
+            pair("RS256", DecodingKey::from_rsa_raw_components(unsigned(&n), unsigned(&e)))?
+        }
+        ("EC", Some("P-256")) => pair("ES256", point()?)?,
+        ("EC", Some("P-384")) => pair("ES384", point()?)?,
+        ("OKP", Some("Ed25519")) => pair("EdDSA", DecodingKey::from_ed_der(&bytes("x", &jwk.x)?))?,
+        ("oct", _) => {
+            let secret = Zeroizing::new(bytes("k", &jwk.k)?);
+            let key = JwtKey::secret(jwk.alg.as_deref().unwrap_or("HS256"), secret);
+            key.map_err(|error| error.to_string())?
+        }
+        _ => return Err("the JWK's `kty` or `crv` is not supported".into()),
+    };
+    match jwk.kid.filter(|id| !id.is_empty()) {
+        Some(id) => check_name("JWK's `kid`", &id).map(|()| key.id(id)),
+        None => Ok(key),
+    }
+}
+
+pub(super) fn no_usable_key() -> String {
+    "the key set has no signing key of a supported type and size".into()
+}
+
+/// serde's own message can quote a secret.
+fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Option<T> {
+    serde_json::from_str(json.trim_start_matches('\u{feff}')).ok()
+}
+
+/// Java writes a sign byte before a number, which aws-lc refuses.
+fn unsigned(number: &[u8]) -> &[u8] {
+    number.strip_prefix(&[0]).unwrap_or(number)
+}
