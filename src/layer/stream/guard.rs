@@ -58,8 +58,16 @@ impl Guard {
         }
         match output {
             Poll::Ready(output) => Poll::Ready(Ok(output)),
-            Poll::Pending if self.protocol == Protocol::Http => Poll::Pending,
-            Poll::Pending => self.poll_end(cx, is_revoking).map(Err),
+            Poll::Pending if self.protocol == Protocol::Grpc => {
+                self.poll_end(cx, is_revoking).map(Err)
+            }
+            Poll::Pending => {
+                if self.alert.as_ref().is_some_and(|alert| alert.reprieve.is_some()) {
+                    // Only to learn whether the reprieve is deserved.
+                    let _ = self.poll_end(cx, is_revoking);
+                }
+                Poll::Pending
+            }
         }
     }
 
@@ -106,7 +114,8 @@ impl Guard {
         })
     }
 
-    /// A handler that revoked something else, and left its own token good, earns no reprieve.
+    /// A handler that revoked something else earns no reprieve. Where memory cannot say, as after a
+    /// logout of the other sessions, it has one until its token is found good.
     #[cold]
     fn note_revoking(&mut self) {
         let alert = self.alert.get_or_insert_default();
@@ -119,7 +128,10 @@ impl Guard {
     fn poll_end(&mut self, cx: &mut Context<'_>, is_revoking: bool) -> Poll<Refusal> {
         let alert = self.alert.get_or_insert_default();
         let ended = alert.ended.get_mut().get_or_insert_with(|| self.watch.clone().ended());
-        let refusal = ready!(Pin::new(ended).poll(cx));
+        let Poll::Ready(refusal) = Pin::new(ended).poll(cx) else {
+            alert.reprieve.take_if(|_| self.watch.check_from_memory() == Some(Ok(())));
+            return Poll::Pending;
+        };
         if is_revoking {
             // The handler's revocation may have arrived since it was noted.
             alert.grant_reprieve();
