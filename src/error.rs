@@ -9,19 +9,31 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 ///
 /// The message names the cause and holds no secret.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(String);
+#[error("{message}")]
+pub struct ConfigError {
+    message: String,
+    unavailable: bool,
+}
 
 impl ConfigError {
+    /// Whether a server did not answer, so that the same configuration may work later.
+    pub fn is_unavailable(&self) -> bool {
+        self.unavailable
+    }
+
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
+        Self { message: message.into(), unavailable: false }
+    }
+
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self { message: message.into(), unavailable: true }
     }
 }
 
 // `main` prints the error that it returns with `Debug`, and people need to read this one.
 impl std::fmt::Debug for ConfigError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 

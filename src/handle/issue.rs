@@ -76,7 +76,7 @@ impl Engine {
         }
         join_groups(&mut facts, &terms.groups, footing.position)?;
         if facts.version.is_some() || self.versions.is_some() {
-            Box::pin(self.settle_version(&mut facts)).await?;
+            Box::pin(self.in_time(self.settle_version(&mut facts))).await?;
         }
         Ok(facts)
     }
@@ -142,16 +142,22 @@ fn validate(terms: &Terms, longest: Duration) -> Result<(), String> {
 
 /// `parent` was good at `position`.
 fn inherit(facts: &mut Facts, parent: &Facts, position: Position) {
+    let keeps_session = facts.kind == Kind::Access;
     facts.groups.clone_from(&parent.groups);
     match (&mut facts.origin, parent.origin) {
-        (Origin::Ours { born, .. }, Origin::Ours { born: parents, .. }) => *born = parents,
+        // Its session may have been spared a cutoff. Without the session, that cutoff would match.
+        (Origin::Ours { born, .. }, Origin::Ours { born: parents, .. })
+            if keeps_session || parent.session.is_none() =>
+        {
+            *born = parents;
+        }
         _ => facts.groups.iter_mut().for_each(|group| group.since = position),
     }
     facts.version = facts.version.or(parent.version);
     if !matches!(facts.kind, Kind::OneTime { .. }) {
         facts.binding = facts.binding.or(parent.binding);
     }
-    if facts.kind == Kind::Access {
+    if keeps_session {
         facts.session.clone_from(&parent.session);
         facts.session_expires_at = parent.session_expires_at;
         facts.expires_at = facts.expires_at.min(facts.streams_end_at());

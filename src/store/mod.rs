@@ -22,7 +22,7 @@ pub use redis::Redis;
 pub(crate) use session::{Rotated, Rotation, SessionRecord};
 
 use crate::{
-    error::{Error, Reason, Refusal},
+    error::{ConfigError, Error, Reason, Refusal},
     model::{Event, Header, Millis, Position, Record, Scope},
 };
 
@@ -60,6 +60,15 @@ pub(crate) enum StoreError {
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
         Self::new(Reason::Unavailable, error.to_string())
+    }
+}
+
+impl From<StoreError> for ConfigError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Unreachable(cause) | StoreError::Failed(cause) => Self::unavailable(cause),
+            mistake => Self::new(mistake.to_string()),
+        }
     }
 }
 

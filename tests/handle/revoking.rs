@@ -13,6 +13,7 @@ on_both_stores!(
     the_newer_of_two_cutoffs_decides,
     an_expired_token_or_a_refresh_token_alone_can_log_out,
     a_derived_token_dies_with_what_it_came_from,
+    what_a_spared_session_derives_is_new,
     names_are_text_and_never_collide,
     a_bulk_revocation_is_confirmed_once,
 );
@@ -96,6 +97,21 @@ async fn a_derived_token_dies_with_what_it_came_from(site: Site) {
     assert_eq!(a.peek::<()>("export", &link).await.reason(), GOOD);
     a.revoke_group("tenant:1").await.unwrap();
     assert_eq!(b.peek::<()>("export", &link).await.reason(), REVOKED);
+}
+
+async fn what_a_spared_session_derives_is_new(site: Site) {
+    let a = site.instance().await;
+    let user = a.verify(&a.login("alice").await.unwrap().access_token).await.unwrap();
+    user.logout_others().await.unwrap();
+
+    let grant = Grant::derived_from(&user);
+    let asks_the_store: Authority = site.builder().without_lease().build().await.unwrap();
+    let link = a.issue_one_time("export", grant.clone()).await.unwrap();
+    assert_eq!(asks_the_store.peek::<()>("export", &link).await.reason(), GOOD);
+    for token in [a.issue(grant.clone()).await.unwrap(), a.login(grant).await.unwrap().access_token]
+    {
+        assert_eq!(asks_the_store.verify(&token).await.reason(), GOOD);
+    }
 }
 
 async fn names_are_text_and_never_collide(site: Site) {

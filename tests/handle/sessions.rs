@@ -86,7 +86,9 @@ async fn nothing_survives_a_race_of_refresh_and_logout(site: Site) {
             a.revoke_subject(&subject)
         };
         let refresh = async {
-            tokio::time::sleep(round % 5 * SECOND / 1000).await;
+            for _ in 0..round % 7 {
+                tokio::task::yield_now().await;
+            }
             b.refresh(&pair.refresh_token).await
         };
         let (refreshed, logged_out) = tokio::join!(refresh, logout);
@@ -243,4 +245,13 @@ async fn logging_out_does_not_depend_on_the_list() {
     assert_eq!(b.refresh(&pairs[7].refresh_token).await.reason(), Some(Reason::SessionEnded));
     user.logout_everywhere().await.unwrap();
     assert_eq!(accepted().await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refresh_that_the_application_never_decides_is_unavailable_by_the_deadline() {
+    let builder = Site::memory().builder().on_refresh(|_: Verified| std::future::pending());
+    let a = builder.build().await.unwrap();
+    let pair = a.login("alice").await.unwrap();
+    let refreshed = tokio::time::timeout(2 * SECOND, a.refresh(&pair.refresh_token)).await;
+    assert_eq!(refreshed.unwrap().reason(), UNAVAILABLE);
 }

@@ -170,6 +170,7 @@ impl Engine {
         usage: Use,
         outage: Refusal,
     ) -> Result<(), Refusal> {
+        self.instance.view.recall(facts)?;
         let (state, now) = (self.instance.view.state(), self.instance.link.clock.now());
         match (self.instance.view.judge(&state, facts, usage, memo), self.settings.outage) {
             (Verdict::Refused(refusal), _) => Err(refusal),

@@ -18,7 +18,7 @@ pub(super) use self::{
 };
 pub use self::{settings::OutagePolicy, stream::Ended, versions::VersionSource};
 use crate::{
-    error::ConfigError,
+    error::{ConfigError, Error},
     model::MAX_HOLD,
     store::StoreError,
     sync::{Follower, Instance},
@@ -48,34 +48,43 @@ impl Engine {
         versions: Option<Versions>,
         start: Start,
     ) -> Result<Arc<Self>, ConfigError> {
-        let failed = |error: StoreError| ConfigError::new(error.to_string());
         let link = &instance.link;
-        let reached = match start {
+        let reached = start.excuse(match start {
             // A first connection may have to find the primary and shake hands.
             Start::Ready => {
                 link.persist_for(link.deadline.max(MAX_HOLD), || link.store.preflight()).await
             }
             Start::EvenIfUnready => link.store.preflight().await,
-        };
-        let reached = match reached {
-            Err(StoreError::Unreachable(_) | StoreError::Failed(_))
-                if start == Start::EvenIfUnready =>
-            {
-                false
-            }
-            reached => reached.map(|()| true).map_err(failed)?,
-        };
+        })?;
 
         let denylist = Denylist::of(&instance);
         let follower = Follower::start(instance.clone(), Denylist::listen(denylist.clone()));
         if reached {
-            match wait_until_ready(&instance).await {
-                Err(StoreError::Unreachable(_) | StoreError::Failed(_))
-                    if start == Start::EvenIfUnready => {}
-                ready => ready.map_err(failed)?,
-            }
+            start.excuse(wait_until_ready(&instance).await)?;
         }
         Ok(Arc::new(Self { instance, codec, settings, follower, versions, denylist }))
+    }
+
+    /// Holds several steps, which each have the deadline, to one deadline together.
+    pub(super) async fn in_time<T>(
+        &self,
+        steps: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        // Later than a single step gives up, so that its error names the cause.
+        let limit = self.instance.link.deadline / 20 * 19;
+        let late =
+            |_| Error::Unavailable("the store or the application did not answer in time".into());
+        timeout(limit, steps).await.map_err(late)?
+    }
+}
+
+impl Start {
+    /// Whether a step of the start worked, unless its failure is the end of the start.
+    fn excuse(self, step: Result<(), StoreError>) -> Result<bool, ConfigError> {
+        match step.map_err(ConfigError::from) {
+            Err(error) if error.is_unavailable() && self == Self::EvenIfUnready => Ok(false),
+            step => step.map(|()| true),
+        }
     }
 }
 

@@ -23,20 +23,29 @@ impl<C: Claims + Serialize> Authority<C> {
     pub async fn login(&self, grant: impl Into<Grant<C>>) -> Result<TokenPair, Error> {
         let (engine, Grant { terms, claims }) = (&self.0.engine, grant.into());
         let (claims, label) = (to_json(&claims)?, terms.label.clone().unwrap_or_default());
-        let kind = Kind::Refresh { generation: 0 };
-        let mut facts = engine.mint(kind, terms, engine.settings.session_lifetime).await?;
-        facts.session = Some(Scope::new(ScopeKind::Session, "", &random_id()));
-        facts.session_expires_at = Some(facts.expires_at);
-        engine.start_idle_timeout(&mut facts);
+        let begin = async {
+            let kind = Kind::Refresh { generation: 0 };
+            let mut facts = engine.mint(kind, terms, engine.settings.session_lifetime).await?;
+            facts.session = Some(Scope::new(ScopeKind::Session, "", &random_id()));
+            facts.session_expires_at = Some(facts.expires_at);
+            engine.start_idle_timeout(&mut facts);
 
-        let tokens = engine.seal_pair(&facts, &claims).await?;
-        engine.record_session(&facts, &label).await?;
+            let tokens = engine.seal_pair(&facts, &claims).await?;
+            Ok((tokens, engine.record_session(&facts, &label).await?, facts.subject))
+        };
+        let (tokens, sessions, subject) = engine.in_time(begin).await?;
+        if let (Some(cap), Some(subject)) = (engine.settings.max_sessions, subject)
+            && sessions > cap as u64
+        {
+            engine.end_oldest(&subject, cap).await?;
+        }
         Ok(tokens)
     }
 }
 
 impl Engine {
-    async fn record_session(&self, facts: &Facts, label: &str) -> Result<(), Error> {
+    /// How many sessions the subject now has a record of.
+    async fn record_session(&self, facts: &Facts, label: &str) -> Result<u64, Error> {
         let record = SessionRecord {
             id: session_id(facts).into(),
             generation: 0,
@@ -46,11 +55,7 @@ impl Engine {
             details: stored::write_details(facts),
         };
         let link = &self.instance.link;
-        let count = link.persist(|| link.store.create_session(list_of(facts), &record)).await?;
-        match (self.settings.max_sessions, &facts.subject) {
-            (Some(cap), Some(subject)) if count > cap as u64 => self.end_oldest(subject, cap).await,
-            _ => Ok(()),
-        }
+        Ok(link.persist(|| link.store.create_session(list_of(facts), &record)).await?)
     }
 
     async fn end_oldest(&self, subject: &Scope, cap: usize) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-use tokio::time::timeout;
+use std::sync::Arc;
 
 use super::{Refresh, TokenPair, decision::Decision, list_of, session_id, stored};
 use crate::{
@@ -30,26 +30,49 @@ impl<C: Claims> Authority<C> {
                 _ => Err(Reason::WrongKind.into()),
             })?;
         check::binding(&opened.facts, token.binding.as_ref().map(|binding| &binding.0))?;
-        let footing = engine.vouch(&opened.facts).await?;
 
-        let decision = match &self.0.on_refresh {
-            Some(hook) => {
-                timeout(engine.instance.link.patience(), hook.0(Verified(opened.clone())))
-                    .await
-                    .map_err(|_| Error::Unavailable("`on_refresh` did not answer in time".into()))??
+        match engine.in_time(self.advance(&opened, generation, claims)).await? {
+            Ok(tokens) => Ok(tokens),
+            // Only once the end of the session is confirmed is the refusal true.
+            Err(refusal) => {
+                let note = Note { reason: refusal.to_string(), ..Note::default() };
+                engine.carry_out(end_session(&opened.facts), note, &|_| ()).await?;
+                Err(refusal.into())
             }
+        }
+    }
+
+    /// The next pair, or why the session must end.
+    async fn advance(
+        &self,
+        opened: &Arc<Opened<C>>,
+        generation: u64,
+        claims: Vec<u8>,
+    ) -> Result<Result<TokenPair, Refusal>, Error> {
+        let engine = &self.0.engine;
+        let footing = engine.vouch(&opened.facts).await?;
+        let decision = match &self.0.on_refresh {
+            Some(hook) => hook.0(Verified(opened.clone())).await?,
             None => Refresh::keep(),
         };
         if decision.declined {
-            let declined =
-                Refusal::new(Reason::SessionEnded, "the application declined the refresh");
-            return Err(engine.end_for(declined, &opened.facts).await);
+            return Ok(Err(Refusal::new(
+                Reason::SessionEnded,
+                "the application declined the refresh",
+            )));
         }
         // Sealed first, so that claims which are too large leave the old token good.
         let next = engine.next_facts(&opened.facts, generation, &footing, &decision)?;
         let tokens = engine.seal_pair(&next, &decision.claims.unwrap_or(claims)).await?;
-        engine.rotate(generation, &next).await?;
-        Ok(tokens)
+        match engine.rotate(generation, &next).await? {
+            Rotated::Advanced => Ok(Ok(tokens)),
+            Rotated::Missing => Err(Refusal::from(Reason::SessionEnded).into()),
+            Rotated::Reused => {
+                engine.instance.meters.refresh_reused();
+                tracing::warn!(session = session_id(&next), "a refresh token was used twice");
+                Ok(Err(Reason::RefreshReused.into()))
+            }
+        }
     }
 }
 
@@ -79,7 +102,7 @@ impl Engine {
         Ok(next)
     }
 
-    async fn rotate(&self, generation: u64, next: &Facts) -> Result<(), Error> {
+    async fn rotate(&self, generation: u64, next: &Facts) -> Result<Rotated, Error> {
         let rotation = Rotation {
             operation: random_id(),
             id: session_id(next).into(),
@@ -90,20 +113,6 @@ impl Engine {
             details: stored::write_details(next),
         };
         let link = &self.instance.link;
-        match link.persist(|| link.store.rotate_session(list_of(next), &rotation)).await? {
-            Rotated::Advanced => Ok(()),
-            Rotated::Missing => Err(Refusal::from(Reason::SessionEnded).into()),
-            Rotated::Reused => {
-                self.instance.meters.refresh_reused();
-                tracing::warn!(session = session_id(next), "a refresh token was used twice");
-                Err(self.end_for(Reason::RefreshReused.into(), next).await)
-            }
-        }
-    }
-
-    /// Ends the session, and gives `refusal` once that is confirmed.
-    async fn end_for(&self, refusal: Refusal, facts: &Facts) -> Error {
-        let note = Note { reason: refusal.to_string(), ..Note::default() };
-        self.carry_out(end_session(facts), note, &|_| ()).await.err().unwrap_or(refusal.into())
+        Ok(link.persist(|| link.store.rotate_session(list_of(next), &rotation)).await?)
     }
 }
