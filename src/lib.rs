@@ -10,6 +10,7 @@ mod model;
 mod store;
 mod sync;
 mod telemetry;
+mod testing;
 mod token;
 mod view;
 
@@ -26,6 +27,7 @@ pub use model::ScopeKind;
 #[cfg(feature = "redis")]
 pub use store::Redis;
 pub use store::{Finding, MemoryStore};
+pub use testing::TestAuthority;
 pub use token::{Authentic, Authenticator, Binding, Format, KeyRing, Token};
 #[cfg(feature = "iron")]
 pub use token::{Iron, IronKey};
