@@ -119,6 +119,16 @@ fn system_now() -> Millis {
     to_millis(SystemTime::now())
 }
 
+/// How long to wait until every clock that agrees with `now` shows `second`, the next whole one.
+pub(crate) fn time_until(second: Millis, now: Millis) -> Duration {
+    // Our own wall clock lags by up to a tick of the kernel.
+    const LONGEST_TICK: Millis = 12;
+    match second.saturating_sub(now) {
+        0 => Duration::ZERO,
+        left => Duration::from_millis(left.min(1000) + LONGEST_TICK),
+    }
+}
+
 pub(crate) fn to_millis(time: SystemTime) -> Millis {
     millis(time.duration_since(UNIX_EPOCH).unwrap_or_default())
 }

@@ -199,7 +199,7 @@ impl<C: Claims> Builder<C> {
     /// For an administrative tool: fails where there is no store, instead of creating one.
     ///
     /// A mistyped namespace is then an error, not a revocation that reaches nobody. No keys are
-    /// needed to revoke by name.
+    /// needed to revoke by name. A tool issues no tokens.
     pub fn existing_store_only(mut self) -> Self {
         self.may_create_store = false;
         self
@@ -214,7 +214,7 @@ impl<C: Claims> Builder<C> {
     /// Checks the configuration, reaches the store, and starts the background task.
     ///
     /// Install a `metrics` recorder before this, if you use one.
-    pub async fn build(self) -> Result<Authority<C>, ConfigError> {
+    pub async fn build(mut self) -> Result<Authority<C>, ConfigError> {
         self.settings.validate()?;
         if !(Duration::from_millis(1)..=Duration::from_secs(3600)).contains(&self.deadline) {
             return Err(ConfigError::new("`deadline` must be between a millisecond and an hour"));
@@ -232,6 +232,7 @@ impl<C: Claims> Builder<C> {
             (true, false) => formats.retention(),
             (true, true) => formats.retention().join(self.settings.retention()),
         };
+        self.settings.issues = issues && self.may_create_store;
         formats.start().await.or_else(|error| match self.start {
             Start::Ready => Err(error),
             Start::EvenIfUnready => Ok(()),

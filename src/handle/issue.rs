@@ -44,6 +44,10 @@ impl Engine {
         longest: Duration,
     ) -> Result<Facts, Error> {
         validate(&terms, longest).map_err(Error::Invalid)?;
+        if !self.settings.issues {
+            let why = "issuing needs `Builder::keys` or `Builder::issue_as`, and no `existing_store_only`";
+            return Err(Error::Invalid(why.into()));
+        }
         let parent = terms.parent.as_deref();
         let footing = match parent {
             Some(parent) => Box::pin(self.vouch(parent)).await?,

@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Instance, Intent, write::Written};
 use crate::{
+    clock::time_until,
     model::{FULL_LEASE, Phase, Record, Retention},
     store::{Change, StoreError},
 };
@@ -115,7 +116,7 @@ fn earliest_return(Written { event, header, replied_at }: &Written) -> Option<In
     let cutoff = record.sparing.iter().fold(record.cutoff, |all, sparing| all.join(sparing.cutoff));
     let cutoff_time =
         if header.retention.foreign { cutoff.join(record.version_since).time } else { 0 };
-    let for_cutoff = Duration::from_millis(cutoff_time.saturating_sub(header.now).min(1000));
+    let for_cutoff = time_until(cutoff_time, header.now);
     let wait = for_leases.max(for_cutoff);
     (!wait.is_zero()).then(|| *replied_at + wait)
 }

@@ -6,7 +6,7 @@ mod settings;
 mod stream;
 mod versions;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use tokio::time::{sleep, timeout};
 
@@ -18,6 +18,7 @@ pub(super) use self::{
 };
 pub use self::{settings::OutagePolicy, stream::Ended, versions::VersionSource};
 use crate::{
+    clock::time_until,
     error::{ConfigError, Error},
     model::MAX_HOLD,
     store::StoreError,
@@ -94,7 +95,7 @@ async fn wait_until_ready(instance: &Arc<Instance>) -> Result<(), StoreError> {
     if link.retention.foreign {
         // A new store's time of creation is rounded up, and refuses tokens until it has passed.
         let header = &lookup.header;
-        sleep(Duration::from_millis(header.created.saturating_sub(header.now).min(1000))).await;
+        sleep(time_until(header.created, header.now)).await;
     }
     if instance.takes_lease() {
         // Without the lease it works all the same, by asking the store.

@@ -31,6 +31,8 @@ pub enum OutagePolicy {
 
 #[derive(Debug)]
 pub(in crate::handle) struct Settings {
+    /// Whether the store is told these lifetimes, which issuing depends on.
+    pub issues: bool,
     pub audience: Option<CompactString>,
     pub access_lifetime: Duration,
     pub one_time_lifetime: Duration,
@@ -45,6 +47,7 @@ pub(in crate::handle) struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            issues: false,
             audience: None,
             access_lifetime: 15 * MINUTE,
             one_time_lifetime: 60 * MINUTE,
