@@ -1,0 +1,159 @@
+//! Sealed tokens against the peers.
+
+use std::hint::black_box;
+
+use http::{HeaderValue, header::SET_COOKIE};
+use rand::seq::SliceRandom;
+use tower::{Layer, service_fn};
+use tower_revocation::{Authority, RevocationLayer, SessionCookies};
+
+use crate::{
+    calls::{ACCEPTED, BY_COOKIE, REFUSED, breathe, protected, read_subject, tamper},
+    peers::{self, Jwts, PrivateCookies},
+    report::Report,
+    stats::{ROUNDS, interleave, timed},
+    world::{Roles, World, grant, issue},
+};
+
+const CASES: [&str; 9] = [
+    "checks",
+    "hot",
+    "wide",
+    "unseen",
+    "vs-private-cookie",
+    "vs-redis-check",
+    "vs-tower-sessions",
+    "forged",
+    "issue",
+];
+
+pub async fn run(report: &mut Report) {
+    if !report.wants(&CASES) {
+        return;
+    }
+    let world = World::usual().await;
+    let (authority, issuer, jwts, roles) =
+        (world.instance().await, world.instance().await, Jwts::hs256(), Roles::two());
+    let (mut ours, mut peer) = (protected(&authority), jwts.service());
+    let (hot, peers_hot) = (issue(&issuer, 1000, &roles).await, jwts.issue(1000, &roles).await);
+    let redis = peers::connect(&world.redis.url()).await;
+    let wants = |report: &Report, case| report.wants(&["checks", case]);
+
+    if wants(report, "hot") {
+        let ours = async || ACCEPTED.mean(&mut ours, &hot, 200_000).await;
+        report.score(
+            "hot",
+            8.0,
+            interleave(ROUNDS, ours, async || ACCEPTED.mean(&mut peer, &peers_hot, 30_000).await)
+                .await,
+        );
+    }
+    if wants(report, "wide") {
+        let (mut wide, mut peers_wide) =
+            (issue(&issuer, 100_000, &roles).await, jwts.issue(100_000, &roles).await);
+        let ours = async || ACCEPTED.mean(&mut ours, shuffled(&mut wide), 100_000).await;
+        let peer = async || ACCEPTED.mean(&mut peer, shuffled(&mut peers_wide), 50_000).await;
+        report.score("wide", 2.0, interleave(ROUNDS, ours, peer).await);
+    }
+    let mut commands = 0.0;
+    let mut unseen = async || {
+        let tokens = issue(&issuer, 30_000, &roles).await;
+        let before = world.info("total_commands_processed");
+        let time = ACCEPTED.mean(&mut protected(&authority), &tokens, tokens.len()).await;
+        commands = f64::max(
+            commands,
+            (world.info("total_commands_processed") - before) / tokens.len() as f64,
+        );
+        time
+    };
+    if wants(report, "unseen") {
+        let peer =
+            async || ACCEPTED.mean(&mut peer, &jwts.issue(30_000, &roles).await, 30_000).await;
+        report.score("unseen", 2.0, interleave(ROUNDS, &mut unseen, peer).await);
+    }
+    if wants(report, "vs-private-cookie") {
+        let cookies = PrivateCookies::new();
+        let peer = async || {
+            BY_COOKIE
+                .mean(&mut cookies.service(), &cookies.issue(30_000, &roles).await, 30_000)
+                .await
+        };
+        report.score("vs-private-cookie", 1.0, interleave(ROUNDS, &mut unseen, peer).await);
+    }
+    if wants(report, "unseen") {
+        report.figure(
+            "Redis commands for each `unseen` request, in the worst round",
+            format!("{commands:.4}"),
+        );
+    }
+    if wants(report, "vs-redis-check") {
+        let peer = jwts.service_with_denylist(redis);
+        let ours = async || ACCEPTED.mean_of_many(&ours, &hot, 200_000).await;
+        let peer = async || ACCEPTED.mean_of_many(&peer, &peers_hot, 15_000).await;
+        report.score("vs-redis-check", 18.0, interleave(ROUNDS, ours, peer).await);
+    }
+    if wants(report, "vs-tower-sessions") {
+        let (peer, peers_cookies) = peers::tower_sessions(redis, 1000).await;
+        let (layer, cookies) = cookie_sessions(&authority, 1000).await;
+        let mut ours = layer.layer(service_fn(read_subject));
+        let mut peer = peer;
+        let ours = async || BY_COOKIE.mean(&mut ours, &cookies, 200_000).await;
+        // With 64 in flight the peer's round trips overlap, which is its best case.
+        let peer = async || {
+            let one_at_a_time = BY_COOKIE.mean(&mut peer, &peers_cookies, 500).await;
+            one_at_a_time.min(BY_COOKIE.mean_of_many(&peer, &peers_cookies, 6400).await)
+        };
+        report.score("vs-tower-sessions", 60.0, interleave(ROUNDS, ours, peer).await);
+    }
+    if wants(report, "forged") {
+        let [forged, peers_forged] =
+            [&hot, &peers_hot].map(|good| good.iter().map(tamper).collect::<Vec<_>>());
+        let ours = async || REFUSED.mean(&mut ours, &forged, 50_000).await;
+        report.score(
+            "forged",
+            1.0,
+            interleave(ROUNDS, ours, async || REFUSED.mean(&mut peer, &peers_forged, 50_000).await)
+                .await,
+        );
+    }
+    if wants(report, "issue") {
+        let ours = async || {
+            per_token(async |user| authority.issue(grant(user, &roles)).await.unwrap().len()).await
+        };
+        let peer = async || per_token(async |user| jwts.encode(user, &roles).len()).await;
+        report.score("issue", 1.0, interleave(ROUNDS, ours, peer).await);
+    }
+}
+
+fn shuffled(values: &mut [HeaderValue]) -> &[HeaderValue] {
+    values.shuffle(&mut rand::rng());
+    values
+}
+
+async fn per_token(issue: impl AsyncFn(usize) -> usize) -> f64 {
+    const COUNT: usize = 30_000;
+    let all = async {
+        for user in 0..COUNT {
+            assert!(black_box(issue(user).await) > 100);
+            breathe(user).await;
+        }
+    };
+    timed(all).await / COUNT as f64
+}
+
+/// `Cookie` headers as a browser sends them, with all the cookies of a session.
+async fn cookie_sessions(
+    authority: &Authority<Roles>,
+    count: usize,
+) -> (RevocationLayer<Roles>, Vec<HeaderValue>) {
+    let (cookies, mut headers) = (SessionCookies::new(), Vec::new());
+    for user in 0..count {
+        let set = cookies.set(&authority.login(grant(user, &Roles::two())).await.unwrap()).unwrap();
+        let pairs = set
+            .get_all(SET_COOKIE)
+            .iter()
+            .map(|value| value.to_str().unwrap().split(';').next().unwrap());
+        headers.push(pairs.collect::<Vec<_>>().join("; ").try_into().unwrap());
+    }
+    (authority.layer().cookies(&cookies), headers)
+}
