@@ -7,6 +7,8 @@ mod error;
 mod handle;
 mod layer;
 mod model;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod sync;
 mod telemetry;
