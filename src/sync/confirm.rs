@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use super::{Instance, Intent, write::Written};
 use crate::{
     clock::time_until,
-    model::{FULL_LEASE, Phase, Record, Retention},
+    model::{FULL_LEASE, Header, Phase, Record, Retention},
     store::{Change, StoreError},
 };
 
@@ -26,6 +26,8 @@ pub(crate) struct Confirmed {
     pub record: Record,
     /// What the fleet has declared.
     pub retention: Retention,
+    /// The store that took the last write. It need not be the one that the caller last read.
+    pub header: Header,
 }
 
 impl Instance {
@@ -91,6 +93,7 @@ impl Instance {
                     silent,
                     record,
                     retention: header.retention,
+                    header: last.header.clone(),
                 }));
             }
             let per_member = Duration::from_micros(30) * fleet.members.len() as u32;

@@ -42,3 +42,16 @@ fn a_redemption_is_not_refused_for_its_own_first_attempt() {
         assert_eq!(world.finish(redeeming), expected);
     }
 }
+
+#[test]
+fn a_redemption_that_is_retried_across_a_flush_is_not_a_second_success() {
+    let (mut world, [a, b]) = World::with([Setup::LEASED; 2]);
+    let issuing = world.spawn(a, async |client| client.issue_one_time(ALICE).await);
+    let token = world.finish(issuing).unwrap();
+    world.script(b, once(Call::Commit, Fate::LOST));
+    let [slow, fast] = [b, a].map(|node| world.spawn(node, async move |c| c.redeem(token).await));
+    assert_eq!(world.finish(fast), Ok(()));
+    world.on_server(Server::flush);
+
+    assert_eq!(world.finish(slow), Err(Reason::OlderThanStore));
+}

@@ -24,6 +24,7 @@ pub(super) struct Faults {
     /// The nodes that are neither killed nor shut down, and whether each takes a lease.
     members: Vec<(NodeId, bool)>,
     leaving: Vec<NodeId>,
+    jammed: Vec<NodeId>,
     /// Oldest first, and all of one line of history.
     snapshots: Vec<Snapshot>,
     down_until: Millis,
@@ -37,6 +38,7 @@ impl Faults {
             forgetful: random.random_bool(0.35),
             members: vec![(world.start(Setup::LEASED), true)],
             leaving: Vec::new(),
+            jammed: Vec::new(),
             snapshots: Vec::new(),
             down_until: 0,
         };
@@ -84,6 +86,7 @@ impl Faults {
         let node = world.start(setup);
         if random.random_bool(0.3) {
             world.jam_wall_clock(node);
+            self.jammed.push(node);
         }
         self.members.push((node, setup.takes_lease));
     }
@@ -101,7 +104,8 @@ impl Faults {
                 world.shut_down(node);
             }
             4 => world.stop(node, Stop::Pause, span),
-            5 => world.stop(node, Stop::Suspend, span),
+            // With its wall clock stuck as well, a node would have no clock that is right.
+            5 if !self.jammed.contains(&node) => world.stop(node, Stop::Suspend, span),
             _ => {
                 let links = [Link::Slow, Link::Lossy, Link::Lossy, Link::Deaf, Link::Silent];
                 world.spoil_link(node, *links.choose(random).unwrap(), span);
