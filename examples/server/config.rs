@@ -2,7 +2,7 @@
 
 use std::{env, time::Duration};
 
-use tower_revocation::{Authority, BoxError, Builder, KeyRing, Redis};
+use tower_revocation::{Authority, BoxError, Builder, Iron, Jwt, KeyRing, Redis};
 
 pub(crate) fn listen() -> Result<String, BoxError> {
     Ok(variable("LISTEN")?.unwrap_or_else(|| "127.0.0.1:3000".into()))
@@ -17,6 +17,14 @@ pub(crate) fn authority() -> Result<Builder<()>, BoxError> {
         let not_seconds =
             |_| format!("REFRESH_GRACE_SECS: {seconds:?} is not a whole number of seconds");
         builder = builder.refresh_grace(Duration::from_secs(seconds.parse().map_err(not_seconds)?));
+    }
+    if let Some(secret) = variable("JWT_SECRET")? {
+        builder =
+            builder.accept(Jwt::secret(secret).map_err(|error| format!("JWT_SECRET: {error}"))?);
+    }
+    if let Some(password) = variable("IRON_PASSWORD")? {
+        builder = builder
+            .accept(Iron::password(password).map_err(|error| format!("IRON_PASSWORD: {error}"))?);
     }
     Ok(builder)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
 use support::{Proxy, RedisServer};
-use tokio::{net::TcpListener, sync::oneshot, time::timeout};
+use tokio::{net::TcpListener, sync::oneshot, task::spawn_local, time::timeout};
 use tonic::{Code, Request, Status, Streaming, transport::Channel};
 use tonic_example::proto::{Text, greeter_client::GreeterClient};
 use tower_revocation::{Authority, KeyRing};
@@ -83,7 +83,7 @@ async fn a_unary_logout_gets_its_answer_and_the_next_call_gets_16() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "local")]
 async fn every_kind_of_stream_survives_a_refresh_and_ends_with_16() {
     let mut fleet = fleet().await;
     let tokens = fleet.a.login("alice").await.unwrap();
@@ -104,7 +104,7 @@ async fn every_kind_of_stream_survives_a_refresh_and_ends_with_16() {
         let signal = stream::once(async { reading.send(()).map(|()| Text::default()).unwrap() });
         let request = with(token, busy().take(200).chain(signal).chain(rest).boxed());
         let mut b = fleet.b.clone();
-        calls.push(tokio::spawn(async move { b.count(request).await.unwrap_err() }));
+        calls.push(spawn_local(async move { b.count(request).await.unwrap_err() }));
         is_reading.await.unwrap();
     }
 
