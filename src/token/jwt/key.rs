@@ -147,7 +147,6 @@ impl JwtKey {
         !matches!(self.material, Material::Pair(_, None))
     }
 
-    #[expect(clippy::ptr_arg, reason = "jsonwebtoken's verifiers take a `&Vec`")]
     pub(super) fn verify(&self, signed: &[u8], signature: &Vec<u8>) -> bool {
         match &self.material {
             Material::Hs256(mac) => {
