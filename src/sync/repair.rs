@@ -33,7 +33,7 @@ impl Instance {
             self.meters.repaired_by_cutoff();
         }
 
-        let lost = self.tail.lock().lost(header);
+        let mut lost = self.tail.lock().lost(header);
         if lost.is_empty() {
             return Ok(lost_keys || outrun);
         }
@@ -41,12 +41,21 @@ impl Instance {
             events = lost.len(),
             "the store was rolled back; writing again what it lost"
         );
-        let repairs = stream::iter(lost).map(|event| self.restore(event));
+        // Each instance starts somewhere else, so that a fleet gets through a long list in the hold.
+        let batches = lost.len().div_ceil(REPAIRS_IN_FLIGHT);
+        lost.rotate_left(rand::random_range(0..batches) * REPAIRS_IN_FLIGHT);
+        let repairs = stream::iter(lost).map(|event| self.restore(event, header));
         repairs.buffer_unordered(REPAIRS_IN_FLIGHT).try_collect::<()>().await?;
         Ok(true)
     }
 
-    async fn restore(&self, event: Event) -> Result<(), StoreError> {
+    async fn restore(&self, mut event: Event, header: &Header) -> Result<(), StoreError> {
+        if is_from_deposed_primary(&event, header) {
+            postpone_cutoffs(
+                &mut event.record,
+                Position { seq: header.head.seq + 1, ..header.head },
+            );
+        }
         // Named after the lost event, so that of all the instances that saw it, one writes it.
         let Position { term, seq } = event.position;
         let change = Change::Repair(event.record);
@@ -67,5 +76,23 @@ impl Instance {
             self.meters.repaired_event();
         }
         Ok(!lost.is_empty())
+    }
+}
+
+/// Whether the event was written after the next term had begun: a term's number is its time.
+///
+/// Two servers' clocks can only guess at this. A wrong "yes" ends a revoked scope's newer tokens too.
+fn is_from_deposed_primary(event: &Event, header: &Header) -> bool {
+    let terms = header.ends.iter().chain([&header.head]).map(|end| end.term);
+    let successor = terms.filter(|&term| term > event.position.term).min();
+    !event.repair && successor.is_some_and(|began| began < event.at)
+}
+
+/// Logins on the new primary have later positions than all of the old one's, even earlier logins.
+fn postpone_cutoffs(record: &mut Record, position: Position) {
+    let sparing = record.sparing.iter_mut().map(|sparing| &mut sparing.cutoff);
+    let cutoffs = sparing.chain([&mut record.cutoff, &mut record.version_since]);
+    for cutoff in cutoffs.filter(|cutoff| **cutoff != Moment::default()) {
+        cutoff.position = position;
     }
 }

@@ -121,14 +121,18 @@ fn what_a_deposed_primary_confirmed_is_carried_to_the_new_one() {
         stage.servers[1].restore(&mut stage.history, &replica);
         stage.routes[b].server = 1;
     }
+    world.run(6000);
+    let on_new_primary = world.login(b, ALICE);
     world.revoke(a, Target::Subject(ALICE));
     world.revoke(b, Target::Subject(BOB));
-    world.run(5000);
 
     world.stage().routes[a].server = 1;
     world.run(2000);
     for node in [a, b] {
-        let verdicts = [alice, bob, carol].map(|pair| world.verify(node, pair.access));
-        assert_eq!(verdicts, [REVOKED, REVOKED, Ok(())]);
+        let verdicts =
+            [alice, on_new_primary, bob, carol].map(|pair| world.verify(node, pair.access));
+        assert_eq!(verdicts, [REVOKED, REVOKED, REVOKED, Ok(())]);
+        let again = world.login(node, ALICE);
+        assert_eq!(world.verify(node, again.access), Ok(()));
     }
 }
