@@ -97,7 +97,8 @@ async fn a_renewal_does_not_undo_a_logout_or_a_login() {
 
 #[tokio::test]
 async fn an_inner_layer_sees_the_new_cookies_and_does_not_renew_again() {
-    let fleet = Fleet::on_redis_with(|builder| builder.refresh_grace(0 * SECOND)).await;
+    let fleet =
+        Fleet::on_redis_with(|builder| builder.refresh_grace(std::time::Duration::ZERO)).await;
     let seen = async |headers: HeaderMap| headers["cookie"].to_str().unwrap().to_owned();
     let app = Router::new().fallback(seen).layer(site(&fleet.b).ask_store()).layer(site(&fleet.b));
     let tokens = fleet.login().await;

@@ -121,6 +121,7 @@ async fn a_dropped_lookup_frees_its_permit_and_fails_nobody_else() {
     let token = fleet.token().await;
     let mut service =
         ServiceBuilder::new().layer(fleet.b.layer()).concurrency_limit(2).service_fn(hello);
+    #[expect(clippy::async_yields_async, reason = "the test decides when each call is polled")]
     let mut call = async || {
         soon(service.ready()).await.unwrap().call(get("/").bearer(&token).body(()).unwrap())
     };
