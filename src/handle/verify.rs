@@ -8,6 +8,7 @@ use tokio::time::timeout_at;
 use super::{
     Authority, Claims, Presented, Verified,
     engine::{Ask, Engine},
+    opened::Place,
     verified::Opened,
 };
 use crate::{
@@ -35,13 +36,13 @@ impl<C: Claims> Authority<C> {
 
     #[inline]
     pub(crate) fn begin_check(&self, token: Presented<'_>) -> Check<C> {
-        let (engine, generation) = (&self.0.engine, self.0.engine.codec.formats.generation());
-        let now = engine.instance.link.clock.now();
-        let opened = match self.0.opened.get(token.text, generation) {
+        let engine = &self.0.engine;
+        let (now, place) = (engine.instance.link.clock.now(), self.place_of(token.text));
+        let opened = match place.get() {
             Some(opened) => Ok(opened),
             None => {
                 let may_lack_key = engine.codec.may_lack_key(token.text);
-                match self.open_access(token.text, now) {
+                match self.open_access(place, now) {
                     Err(_) if may_lack_key => return self.wait_for_key(token, now),
                     opened => opened,
                 }
@@ -75,16 +76,22 @@ impl<C: Claims> Authority<C> {
     }
 
     #[inline]
-    fn open_access(&self, text: &[u8], now: Now) -> Result<Arc<Opened<C>>, Refusal> {
-        let (engine, generation) = (&self.0.engine, self.0.engine.codec.formats.generation());
-        engine.codec.examine(text, now.wall, |facts, claims, admission, reuse| {
+    fn place_of<'a>(&'a self, text: &'a [u8]) -> Place<'a, C> {
+        self.0.opened.place(text, self.0.engine.codec.formats.generation())
+    }
+
+    /// Out of line, so that the path of a remembered token needs little stack.
+    #[inline(never)]
+    fn open_access(&self, place: Place<'_, C>, now: Now) -> Result<Arc<Opened<C>>, Refusal> {
+        let engine = &self.0.engine;
+        engine.codec.examine(place.text, now.wall, |facts, claims, admission, reuse| {
             if facts.kind != Kind::Access {
                 return Err(Reason::WrongKind.into());
             }
             check::times(&facts, Use::Request, now.wall)?;
             admission?;
             let opened = Opened::new(engine, facts, claims)?;
-            self.0.opened.offer(text, generation, &opened, reuse);
+            place.offer(&opened, reuse);
             Ok(opened)
         })
     }
@@ -101,7 +108,8 @@ impl<C: Claims> Authority<C> {
             let token =
                 Presented { text: &text, binding, audience: audience.as_deref(), ask_store };
             let now = link.clock.now();
-            match this.check_opened(found.and_then(|()| this.open_access(&text, now)), token, now) {
+            let opened = found.and_then(|()| this.open_access(this.place_of(&text), now));
+            match this.check_opened(opened, token, now) {
                 Check::Done(result) => result,
                 // A little after the store's own patience, which lets the outage policy decide.
                 Check::Waiting(waiting) => {

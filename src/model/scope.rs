@@ -55,6 +55,12 @@ impl ScopeKind {
         }
     }
 
+    #[inline]
+    fn tagged(tag: u8) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.tag() == char::from(tag))
+    }
+
+    #[inline]
     fn tag(self) -> char {
         match self {
             Self::Token => 't',
@@ -90,18 +96,20 @@ impl Scope {
     }
 
     /// Reads the spelling that [`Self::as_str`] gives.
+    #[inline]
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let tagged = ScopeKind::ALL.iter().any(|kind| text.starts_with(kind.tag()));
-        (tagged && text.contains(':')).then(|| Self(text.into()))
+        let (&tag, rest) = text.as_bytes().split_first()?;
+        let is_scope = ScopeKind::tagged(tag).is_some() && rest.iter().any(|&byte| byte == b':');
+        is_scope.then(|| Self(text.into()))
     }
 
+    #[inline]
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 
     pub(crate) fn kind(&self) -> ScopeKind {
-        let tagged = ScopeKind::ALL.into_iter().find(|kind| self.0.starts_with(kind.tag()));
-        tagged.unwrap_or(ScopeKind::Token)
+        self.0.bytes().next().and_then(ScopeKind::tagged).unwrap_or(ScopeKind::Token)
     }
 
     pub(crate) fn realm(&self) -> &str {

@@ -100,6 +100,6 @@ impl Codec {
 }
 
 #[inline]
-fn is_sealed(text: &[u8]) -> bool {
+pub(crate) fn is_sealed(text: &[u8]) -> bool {
     text.starts_with(sealed::PREFIX.as_bytes())
 }

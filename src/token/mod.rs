@@ -13,7 +13,7 @@ mod sealed;
 mod text;
 
 pub use binding::Binding;
-pub(crate) use codec::{Codec, Reuse};
+pub(crate) use codec::{Codec, Reuse, is_sealed};
 pub(crate) use foreign::Formats;
 pub use foreign::{Authentic, Authenticator, Format};
 #[cfg(feature = "iron")]

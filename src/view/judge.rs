@@ -38,7 +38,8 @@ impl View {
             Origin::Ours { checked, .. } => state.stamp_of(checked).max(memo.get()),
             Origin::Foreign { .. } => memo.get(),
         };
-        if facts.scopes().all(|scope| self.is_quiet(state, scope, since)) {
+        // The usual case of a token that comes again: no event at all since it was last good.
+        if since >= state.stamp() {
             return Verdict::Good;
         }
         let verdict = self.judge_by_records(state, facts, since);

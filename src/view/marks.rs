@@ -30,12 +30,14 @@ impl Marks {
 
     #[inline]
     pub(super) fn is_quiet_since(&self, scope: &Scope, stamp: Stamp) -> bool {
-        self.cells_of(scope).into_iter().any(|cell| cell.load(Ordering::Relaxed) <= stamp.0)
+        let [first, second] = self.cells_of(scope);
+        first.load(Ordering::Relaxed) <= stamp.0 || second.load(Ordering::Relaxed) <= stamp.0
     }
 
     #[inline]
     fn cells_of(&self, scope: &Scope) -> [&AtomicU64; 2] {
         let hash = self.hasher.hash_one(scope);
-        [hash, hash >> 32].map(|bits| &self.cells[bits as usize & (self.cells.len() - 1)])
+        let cell = |bits: u64| &self.cells[bits as usize & (self.cells.len() - 1)];
+        [cell(hash), cell(hash >> 32)]
     }
 }

@@ -82,7 +82,9 @@ impl Memo {
         Stamp(self.0.load(Ordering::Relaxed))
     }
 
+    #[inline]
     pub(super) fn raise(&self, stamp: Stamp) {
-        self.0.fetch_max(stamp.0, Ordering::Relaxed);
+        // A race can leave the lower of two stamps, which is as true.
+        self.0.store(stamp.0, Ordering::Relaxed);
     }
 }

@@ -125,6 +125,9 @@ pub(crate) struct Issuer {
     /// The realm that the services gave this issuer
     #[arg(long, global = true)]
     pub realm: Option<String>,
+    /// The services accept this issuer with `same_subjects`
+    #[arg(long, global = true, conflicts_with = "realm")]
+    pub same_subjects: bool,
     /// Read JWTs of this OpenID Connect issuer
     #[arg(long, global = true, value_name = "URL")]
     pub oidc_issuer: Option<String>,

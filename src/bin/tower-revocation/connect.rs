@@ -71,7 +71,7 @@ impl Issuer {
             if let Some(realm) = &self.realm {
                 format = format.realm(realm);
             }
-            format.same_subjects()
+            if self.same_subjects { format.same_subjects() } else { format }
         };
         Ok(formats.into_iter().map(configure).collect())
     }

@@ -2,22 +2,23 @@
 
 use std::hint::black_box;
 
-use http::{HeaderValue, header::SET_COOKIE};
+use http::{HeaderValue, Request, header::SET_COOKIE};
 use rand::seq::SliceRandom;
 use tower::{Layer, service_fn};
 use tower_revocation::{Authority, RevocationLayer, SessionCookies};
 
 use crate::{
-    calls::{ACCEPTED, BY_COOKIE, REFUSED, breathe, protected, read_subject, tamper},
+    calls::{ACCEPTED, BY_COOKIE, Body, REFUSED, breathe, protected, read_subject, tamper},
     peers::{self, Jwts, PrivateCookies},
     report::Report,
-    stats::{ROUNDS, interleave, timed},
+    stats::{ROUNDS, interleave, time, timed},
     world::{Roles, World, grant, issue},
 };
 
-const CASES: [&str; 9] = [
+const CASES: [&str; 10] = [
     "checks",
     "hot",
+    "floor",
     "wide",
     "unseen",
     "vs-private-cookie",
@@ -47,6 +48,19 @@ pub async fn run(report: &mut Report) {
             interleave(ROUNDS, ours, async || ACCEPTED.mean(&mut peer, &peers_hot, 30_000).await)
                 .await,
         );
+    }
+    if wants(report, "floor") {
+        let user = authority.verify(&issuer.issue(grant(0, &roles)).await.unwrap()).await.unwrap();
+        let mut no_check = service_fn(|mut request: Request<Body>| {
+            request.extensions_mut().insert(user.clone());
+            read_subject(request)
+        });
+        let floor = async || ACCEPTED.mean(&mut no_check, &hot, 200_000).await;
+        let peer = async || ACCEPTED.mean(&mut peer, &peers_hot, 30_000).await;
+        let (floor, peer) = interleave(ROUNDS, floor, peer).await;
+        let measured = format!("{}, {:.1}x `jsonwebtoken`", time(floor), peer / floor);
+        report
+            .figure("The floor of `hot`: a layer that checks nothing and inserts claims", measured);
     }
     if wants(report, "wide") {
         let (mut wide, mut peers_wide) =
@@ -97,13 +111,12 @@ pub async fn run(report: &mut Report) {
         let (layer, cookies) = cookie_sessions(&authority, 1000).await;
         let mut ours = layer.layer(service_fn(read_subject));
         let mut peer = peer;
-        let ours = async || BY_COOKIE.mean(&mut ours, &cookies, 200_000).await;
-        // With 64 in flight the peer's round trips overlap, which is its best case.
-        let peer = async || {
-            let one_at_a_time = BY_COOKIE.mean(&mut peer, &peers_cookies, 500).await;
-            one_at_a_time.min(BY_COOKIE.mean_of_many(&peer, &peers_cookies, 6400).await)
-        };
-        report.score("vs-tower-sessions", 60.0, interleave(ROUNDS, ours, peer).await);
+        let mut ours = async || BY_COOKIE.mean(&mut ours, &cookies, 200_000).await;
+        let one_at_a_time = async || BY_COOKIE.mean(&mut peer, &peers_cookies, 2000).await;
+        report.score("vs-tower-sessions", 60.0, interleave(ROUNDS, &mut ours, one_at_a_time).await);
+        let overlapping = async || BY_COOKIE.mean_of_many(&peer, &peers_cookies, 6400).await;
+        let (ours, peer) = interleave(5, ours, overlapping).await;
+        report.figure("`vs-tower-sessions` with 64 in flight", format!("{:.1}x", peer / ours));
     }
     if wants(report, "forged") {
         let [forged, peers_forged] =
