@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Authority, Claims, Grant, Presented, Verified, issue::to_json, verified::Opened};
 use crate::{
-    check,
+    check::{self, Use},
     error::{Error, Reason, Refusal},
     model::{Kind, Note, check_name},
     store::Change,
@@ -78,7 +78,11 @@ impl<C: Claims> Authority<C> {
             note: Note { reason: format!("redeemed: {purpose}"), ..Note::default() },
         };
         match self.0.engine.instance.revoke(vec![claim], &|_| ()).await? {
-            Some(_) => Ok(verified),
+            Some(claimed) => {
+                // The store that took the claim may have lost an earlier one since the check.
+                check::header(facts, Use::Request, &claimed.header, claimed.header.head)?;
+                Ok(verified)
+            }
             None => Err(Refusal::new(Reason::Revoked, "the token has been used or revoked").into()),
         }
     }

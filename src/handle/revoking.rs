@@ -194,7 +194,7 @@ impl Engine {
         let confirmed = self.instance.revoke(intents, progress).await?.ok_or_else(unconfirmed)?;
 
         if let (Some(denylist), Change::Deny { expires }) = (&self.denylist, &plan.change) {
-            let (retention, now) = (confirmed.retention, self.instance.link.clock.wall());
+            let (retention, now) = (confirmed.header.retention, self.instance.link.clock.wall());
             let life = expires.map_or(retention.token_life, |expires| expires.saturating_sub(now));
             // Redis takes no TTL of zero, and others may count in whole seconds.
             denylist

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use super::{Instance, Intent, write::Written};
 use crate::{
     clock::time_until,
-    model::{FULL_LEASE, Header, Phase, Record, Retention},
+    model::{FULL_LEASE, Header, Phase, Record},
     store::{Change, StoreError},
 };
 
@@ -24,8 +24,6 @@ pub(crate) struct Confirmed {
     pub silent: usize,
     /// What the last write merged.
     pub record: Record,
-    /// What the fleet has declared.
-    pub retention: Retention,
     /// The store that took the last write. It need not be the one that the caller last read.
     pub header: Header,
 }
@@ -92,7 +90,6 @@ impl Instance {
                     instances,
                     silent,
                     record,
-                    retention: header.retention,
                     header: last.header.clone(),
                 }));
             }
