@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     Authority, Claims, Presented, Verified,
@@ -49,6 +49,12 @@ impl<C: Claims> Authority<C> {
             }
         };
         self.check_opened(opened, token, now)
+    }
+
+    /// Counts a request that was refused before any token was checked.
+    #[cold]
+    pub(crate) fn count_unchecked(&self, refusal: &Refusal) {
+        self.0.engine.instance.meters.checked(Source::Memory, Some(refusal), Instant::now());
     }
 
     #[inline]

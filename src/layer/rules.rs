@@ -54,7 +54,8 @@ impl<C: Claims> Rules<C> {
     pub(super) fn decide(self: &Arc<Self>, request: &Parts) -> Decision<C> {
         if self.exemptions.iter().any(|is_exempt| is_exempt(request)) {
             let origin = self.cookies.as_ref().map_or(Ok(()), |site| site.check_origin(request));
-            return Decision::now(origin.map(|()| None));
+            return origin
+                .map_or_else(|refusal| self.refuse(refusal), |()| Decision::now(Ok(None)));
         }
         match (header::token(&request.headers, &self.header), &self.cookies) {
             (Ok(Some(token)), _) => match self.check(token, self.context(request)) {
@@ -65,14 +66,20 @@ impl<C: Claims> Rules<C> {
             },
             (Ok(None), Some(cookies)) => self
                 .decide_by_cookie(cookies, request)
-                .unwrap_or_else(|refusal| Decision::now(Err(refusal))),
+                .unwrap_or_else(|refusal| self.refuse(refusal)),
             (Ok(None), None) => self.without_token(),
-            (Err(refusal), _) => Decision::now(Err(refusal)),
+            (Err(refusal), _) => self.refuse(refusal),
         }
     }
 
     pub(super) fn without_token(&self) -> Decision<C> {
-        Decision::now(if self.optional { Ok(None) } else { Err(Reason::Missing.into()) })
+        if self.optional { Decision::now(Ok(None)) } else { self.refuse(Reason::Missing.into()) }
+    }
+
+    /// For what is wrong with the request itself, whatever its token is.
+    fn refuse(&self, refusal: Refusal) -> Decision<C> {
+        self.authority.count_unchecked(&refusal);
+        Decision::now(Err(refusal))
     }
 
     #[inline]

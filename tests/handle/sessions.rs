@@ -69,7 +69,8 @@ async fn reuse_ends_the_session(site: Site) {
 }
 
 async fn with_no_grace_a_second_use_is_reuse(site: Site) {
-    let (a, b) = site.pair_with::<()>(|builder| builder.refresh_grace(0 * SECOND)).await;
+    let (a, b) =
+        site.pair_with::<()>(|builder| builder.refresh_grace(std::time::Duration::ZERO)).await;
     let pair = a.login("alice").await.unwrap();
     assert_eq!(a.refresh(&pair.refresh_token).await.reason(), GOOD);
     assert_eq!(b.refresh(&pair.refresh_token).await.reason(), REUSED);
@@ -132,9 +133,13 @@ async fn the_application_decides_at_a_refresh(site: Site) {
     let (a, b) = site
         .pair_with(|builder| {
             let next = next.clone();
-            builder.refresh_grace(0 * SECOND).on_refresh(move |_: Verified<String>| {
-                std::future::ready(next.lock().unwrap().take().ok_or("the database is down".into()))
-            })
+            builder.refresh_grace(std::time::Duration::ZERO).on_refresh(
+                move |_: Verified<String>| {
+                    std::future::ready(
+                        next.lock().unwrap().take().ok_or("the database is down".into()),
+                    )
+                },
+            )
         })
         .await;
     let first =

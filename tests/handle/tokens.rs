@@ -190,7 +190,8 @@ async fn debug_output_holds_no_secret() {
 }
 
 async fn each_kind_of_token_is_refused_at_the_other_entries(site: Site) {
-    let (a, b) = site.pair_with::<()>(|builder| builder.refresh_grace(0 * SECOND)).await;
+    let (a, b) =
+        site.pair_with::<()>(|builder| builder.refresh_grace(std::time::Duration::ZERO)).await;
     let pair = a.login("alice").await.unwrap();
     let link = a.issue_one_time("reset", "alice").await.unwrap();
     let wrong = Some(Reason::WrongKind);
