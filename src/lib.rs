@@ -1,4 +1,48 @@
-//! Sessions and token revocation for tower.
+//! Sessions and token revocation for tower: checked from memory, revoked on every instance at once.
+//!
+//! An [`Authority`] issues, verifies and revokes tokens. Its [`RevocationLayer`] checks each request
+//! of an axum router, a hyper service or a tonic server, and gives handlers a [`Verified`]. When a
+//! revoking call returns `Ok`, no instance accepts the token.
+//!
+//! ```
+//! use axum::{Router, routing::{get, post}};
+//! use tower_revocation::{Authority, KeyRing, Verified};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! // For a fleet: `.keys(KeyRing::from_env("TOKEN_KEYS")?).redis(url)`.
+//! let authority: Authority = Authority::builder().keys(KeyRing::random()).build().await?;
+//! let app: Router = Router::new()
+//!     .route("/me", get(|user: Verified| async move { user.subject().to_owned() }))
+//!     .route("/logout", post(|user: Verified| async move { user.logout().await.map(drop) }))
+//!     .route_layer(authority.layer());
+//!
+//! let tokens = authority.login("alice").await?;
+//! authority.revoke_subject("alice").await?;
+//! assert!(authority.verify(&tokens.access_token).await.is_err());
+//! # Ok(()) }
+//! ```
+//!
+//! The README states the promises and their limits, and the manual is in `docs`.
+//!
+//! | To | See |
+//! |---|---|
+//! | Configure, and choose a store | [`Builder`], [`KeyRing`], `Redis` |
+//! | Log in and refresh | [`Authority::login`], [`Grant`], [`SessionCookies`] |
+//! | Revoke | [`Verified::logout`], [`Authority::revoke_subject`], [`Revoking`] |
+//! | Accept other issuers' tokens | [`Builder::accept`], `Jwt`, `Iron` |
+//! | Test handlers | [`TestAuthority`] |
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `axum` (default) | [`Verified`] as an extractor, and errors as responses |
+//! | `redis` (default) | The Redis store: standalone, Sentinel and Cluster |
+//! | `tls` | `rediss://`, through rustls |
+//! | `jwt`, `jwks` | JWTs; their keys from a JWKS URL or OpenID Connect discovery |
+//! | `iron` | Iron seals, as @hapi/iron and iron-session make them |
+//! | `metrics` | Metrics, through the `metrics` facade |
+//! | `cli` | The command `tower-revocation` |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod check;
 mod clock;
@@ -6,6 +50,8 @@ mod endpoints;
 mod error;
 mod handle;
 mod layer;
+#[cfg(all(doctest, feature = "axum", feature = "cli", feature = "metrics"))]
+mod manual;
 mod model;
 #[cfg(test)]
 mod simulation;
