@@ -119,7 +119,7 @@ pub(crate) async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> b
         }
     };
     assert!(
-        tokio::time::timeout(3std::time::Duration::ZERO, polling).await.is_ok(),
+        tokio::time::timeout(30 * SECOND, polling).await.is_ok(),
         "timed out waiting until {what}"
     );
 }
