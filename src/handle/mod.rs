@@ -71,7 +71,7 @@ pub struct Authority<C = ()>(Arc<Shared<C>>);
 /// The little that depends on the type of the claims, around an engine that does not.
 struct Shared<C> {
     engine: Arc<Engine>,
-    opened: OpenedTokens<C>,
+    opened: OpenedTokens,
     on_refresh: Option<RefreshHook<C>>,
 }
 

@@ -82,13 +82,13 @@ impl<C: Claims> Authority<C> {
     }
 
     #[inline]
-    fn place_of<'a>(&'a self, text: &'a [u8]) -> Place<'a, C> {
+    fn place_of<'a>(&'a self, text: &'a [u8]) -> Place<'a> {
         self.0.opened.place(text, self.0.engine.codec.formats.generation())
     }
 
     /// Out of line, so that the path of a remembered token needs little stack.
     #[inline(never)]
-    fn open_access(&self, place: Place<'_, C>, now: Now) -> Result<Arc<Opened<C>>, Refusal> {
+    fn open_access(&self, place: Place<'_>, now: Now) -> Result<Arc<Opened<C>>, Refusal> {
         let engine = &self.0.engine;
         engine.codec.examine(place.text, now.wall, |facts, claims, admission, reuse| {
             if facts.kind != Kind::Access {

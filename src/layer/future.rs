@@ -15,7 +15,7 @@ use tower_service::Service;
 use super::{
     ResponseBody, Revocation, answer, cookies::CookieUpdate, rules::Outcome, stream::Guard,
 };
-use crate::{Claims, Refusal};
+use crate::{Claims, Refusal, handle::revoker};
 
 pin_project! {
     /// The future of a [`Revocation`] service.
@@ -57,8 +57,8 @@ impl<S: Service<Request<B>>, B, C> ResponseFuture<S, B, C> {
         Self { state: State::Called { response, guard, postscript } }
     }
 
-    pub(super) fn refused(response: Response<Bytes>) -> Self {
-        Self { state: State::Refused { response: Box::new(response) } }
+    pub(super) fn refused(response: Box<Response<Bytes>>) -> Self {
+        Self { state: State::Refused { response } }
     }
 
     #[cold]
@@ -83,40 +83,59 @@ where
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
-            let next = match self.as_mut().project().state.project() {
-                Projected::Called { response, guard, postscript } => {
-                    let answered = match guard {
-                        Some(guard) => ready!(guard.poll_handler(cx, response)),
-                        None => Ok(ready!(response.poll(cx))),
-                    };
-                    let postscript = postscript.take();
-                    match answered {
-                        Ok(response) => {
-                            let response = ResponseBody::guard(response?, guard.take());
-                            return Poll::Ready(Ok(Postscript::add(postscript, response)));
-                        }
-                        // Replacing the state drops the handler.
-                        Err(refusal) => Self::refused(Postscript::add(
-                            postscript,
-                            answer::grpc_refusal(refusal),
-                        )),
+            if let Projected::Called { response, guard, postscript } =
+                self.as_mut().project().state.project()
+            {
+                let (polled, is_revoking) = revoker::observe(|| response.poll(cx));
+                if let Some(guard) = guard.as_mut().filter(|_| is_revoking) {
+                    guard.note_revoking();
+                }
+                if let Poll::Ready(response) = polled {
+                    let mut response = response?;
+                    if let Some(postscript) = postscript.take() {
+                        postscript.add_to(&mut response);
                     }
+                    return Poll::Ready(Ok(ResponseBody::guard(response, guard.take())));
                 }
-                Projected::Refused { response } => {
-                    return Poll::Ready(Ok(std::mem::take(&mut **response).map(ResponseBody::own)));
+                let Some(guard) = guard else { return Poll::Pending };
+                let mut refused = Box::new(answer::grpc_refusal(ready!(
+                    guard.poll_during_handler(cx, is_revoking)
+                )));
+                if let Some(postscript) = postscript.take() {
+                    postscript.add_to(&mut refused);
                 }
-                Projected::Waiting { waiting } => {
-                    let mut taken = waiting.take().expect("polled after a panic");
-                    let Poll::Ready(outcome) = taken.outcome.as_mut().poll(cx) else {
-                        *waiting = Some(taken);
-                        return Poll::Pending;
-                    };
-                    let Waiting { mut service, head, body, .. } = *taken;
-                    service.act(outcome, head, body)
-                }
-            };
-            self.set(next);
+                // Replacing the state drops the handler.
+                self.set(Self::refused(refused));
+            }
+            if let Some(refused) = ready!(self.as_mut().poll_uncalled(cx)) {
+                return Poll::Ready(Ok(refused.map(ResponseBody::own)));
+            }
         }
+    }
+}
+
+impl<S: Service<Request<B>>, B, C: Claims> ResponseFuture<S, B, C> {
+    /// Gives the refusal, or `None` once the check has answered.
+    #[inline(never)]
+    fn poll_uncalled(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Response<Bytes>>> {
+        match self.as_mut().project().state.project() {
+            Projected::Called { .. } => {}
+            Projected::Refused { response } => return Poll::Ready(Some(std::mem::take(response))),
+            Projected::Waiting { waiting } => {
+                let mut taken = waiting.take().expect("polled after a panic");
+                let Poll::Ready(outcome) = taken.outcome.as_mut().poll(cx) else {
+                    *waiting = Some(taken);
+                    return Poll::Pending;
+                };
+                let Waiting { mut service, mut head, body, .. } = *taken;
+                let admission = service.admit(outcome, &mut head);
+                self.set(service.act(admission, Request::from_parts(head, body)));
+            }
+        }
+        Poll::Ready(None)
     }
 }
 
@@ -129,16 +148,14 @@ impl Postscript {
         (cookies.is_some() || reported.is_some()).then(|| Box::new(Self { cookies, reported }))
     }
 
-    #[inline]
-    fn add<B>(postscript: Option<Box<Self>>, mut response: Response<B>) -> Response<B> {
-        let Some(postscript) = postscript else { return response };
-        if let Some(cookies) = postscript.cookies {
+    #[cold]
+    fn add_to<B>(self, response: &mut Response<B>) {
+        if let Some(cookies) = self.cookies {
             cookies.tell_browser(response.headers_mut());
         }
-        if let Some(refusal) = postscript.reported {
+        if let Some(refusal) = self.reported {
             response.extensions_mut().insert(refusal);
         }
-        response
     }
 }
 

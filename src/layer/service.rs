@@ -6,6 +6,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use bytes::Bytes;
 use http::{Request, Response, request::Parts};
 use tower_service::Service;
 
@@ -15,7 +16,7 @@ use super::{
     rules::{Decision, Outcome, Rules},
     stream::Guard,
 };
-use crate::Claims;
+use crate::{Claims, Verified};
 
 /// The service that [`RevocationLayer`](super::RevocationLayer) makes.
 pub struct Revocation<S, C = ()> {
@@ -45,44 +46,76 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (head, body) = request.into_parts();
-        match self.rules.decide(&head) {
-            Decision::Now(outcome) => self.act(outcome, head, body),
+        let (mut head, body) = request.into_parts();
+        let outcome = match self.rules.decide(&head) {
+            Decision::Now(outcome) => outcome,
             Decision::Later(outcome) => {
                 // Readiness belongs to the instance that was polled, so that one goes along.
                 let unready = self.clone();
-                ResponseFuture::waiting(outcome, mem::replace(self, unready), head, body)
+                return ResponseFuture::waiting(outcome, mem::replace(self, unready), head, body);
             }
-        }
+        };
+        let admission = self.admit(outcome, &mut head);
+        self.act(admission, Request::from_parts(head, body))
     }
 }
 
+/// What goes with a request to the inner service and back, or the response that refuses it.
+pub(super) type Admission = Result<(Option<Guard>, Option<Box<Postscript>>), Box<Response<Bytes>>>;
+
 impl<S, C: Claims> Revocation<S, C> {
     #[inline]
+    pub(super) fn admit(&self, outcome: Outcome<C>, head: &mut Parts) -> Admission {
+        match outcome {
+            Outcome { verdict: Ok(Some(verified)), cookies: None } => {
+                Ok((self.vouch_for(verified, head), None))
+            }
+            outcome => self.admit_unusual(outcome, head),
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn act<B>(
         &mut self,
-        Outcome { verdict, cookies }: Outcome<C>,
-        mut head: Parts,
-        body: B,
+        admission: Admission,
+        request: Request<B>,
     ) -> ResponseFuture<S, B, C>
     where
         S: Service<Request<B>>,
     {
+        match admission {
+            Ok((guard, postscript)) => {
+                ResponseFuture::called(self.inner.call(request), guard, postscript)
+            }
+            Err(response) => ResponseFuture::refused(response),
+        }
+    }
+
+    #[inline]
+    fn vouch_for(&self, verified: Verified<C>, head: &mut Parts) -> Option<Guard> {
+        let rules = &*self.rules;
+        let guard = (!rules.report_only)
+            .then(|| Guard::new(verified.watch(), rules.style.protocol_of(head)));
+        head.extensions.insert(verified);
+        guard
+    }
+
+    #[inline(never)]
+    fn admit_unusual(
+        &self,
+        Outcome { verdict, cookies }: Outcome<C>,
+        head: &mut Parts,
+    ) -> Admission {
         let rules = &*self.rules;
         let (mut guard, mut reported) = (None, None);
         match verdict {
-            Ok(Some(verified)) => {
-                if !rules.report_only {
-                    guard = Some(Guard::new(verified.watch(), rules.style.protocol_of(&head)));
-                }
-                head.extensions.insert(verified);
-            }
+            Ok(Some(verified)) => guard = self.vouch_for(verified, head),
             Err(refusal) if !rules.report_only => {
-                let mut response = rules.style.refuse(&head, refusal);
+                let mut response = rules.style.refuse(head, refusal);
                 if let Some(cookies) = cookies {
                     cookies.tell_browser(response.headers_mut());
                 }
-                return ResponseFuture::refused(response);
+                return Err(Box::new(response));
             }
             unverified => {
                 reported = unverified.err();
@@ -98,8 +131,7 @@ impl<S, C: Claims> Revocation<S, C> {
         if let Some(cookies) = &cookies {
             cookies.tell_handler(&mut head.headers);
         }
-        let response = self.inner.call(Request::from_parts(head, body));
-        ResponseFuture::called(response, guard, Postscript::new(cookies, reported))
+        Ok((guard, Postscript::new(cookies, reported)))
     }
 }
 

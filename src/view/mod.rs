@@ -6,9 +6,10 @@ mod marks;
 mod recall;
 mod state;
 
-use std::sync::Arc;
+use std::{cell::RefCell, sync::Arc};
 
 use arc_swap::{ArcSwap, Guard};
+use thread_local::ThreadLocal;
 
 pub(crate) use self::{
     judge::Verdict,
@@ -21,9 +22,13 @@ use crate::{
     model::{Event, Header, LEASE, Phase, Position, Record, Scope},
 };
 
+type Held = arc_swap::Cache<Arc<ArcSwap<State>>, Arc<State>>;
+
 /// Cached entries are judged when read and never invalidated, so no fill can race a revocation.
 pub(crate) struct View {
-    state: ArcSwap<State>,
+    state: Arc<ArcSwap<State>>,
+    /// Each thread's hold on the state, which it renews only when the state has changed.
+    held: ThreadLocal<RefCell<Held>>,
     marks: Marks,
     /// What the store said of a scope. An entry that nothing has happened since decides alone.
     answers: Lru<Answer>,
@@ -68,7 +73,8 @@ pub(crate) struct Applied {
 impl View {
     pub(crate) fn new(capacity: Capacity) -> Self {
         Self {
-            state: ArcSwap::default(),
+            state: Arc::default(),
+            held: ThreadLocal::new(),
             marks: Marks::new(capacity.cells),
             answers: lru(capacity.cache_bytes / 3 * 2),
             heard: lru(capacity.cache_bytes / 3),
@@ -78,6 +84,12 @@ impl View {
     #[inline]
     pub(crate) fn state(&self) -> Guard<Arc<State>> {
         self.state.load()
+    }
+
+    /// As [`Self::state`], but with no atomic write. `read` must not call this again.
+    #[inline]
+    pub(crate) fn with_state<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+        read(self.held.get_or(|| RefCell::new(Held::new(self.state.clone()))).borrow_mut().load())
     }
 
     /// Caches what the store said of `scopes` when its state was `header`.

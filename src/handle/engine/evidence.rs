@@ -41,10 +41,11 @@ impl Engine {
         usage: Use,
         now: Now,
     ) -> Option<Result<(), Refusal>> {
-        let state = self.instance.view.state();
-        let by_records = self.records_from_memory(&state, facts, memo, usage, now);
-        if by_records != Some(Ok(())) {
-            return by_records;
+        let view = &self.instance.view;
+        if let Err(refusal) =
+            view.with_state(|state| self.records_from_memory(state, facts, memo, usage, now))?
+        {
+            return Some(Err(refusal));
         }
         if let Some(versions) = &self.versions
             && let Err(refusal) = versions.check_cached(&self.instance, facts, now)?

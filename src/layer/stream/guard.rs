@@ -10,11 +10,7 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::{
-    Ended, Refusal,
-    handle::{Watch, revoker},
-    layer::protocol::Protocol,
-};
+use crate::{Ended, Refusal, handle::Watch, layer::protocol::Protocol};
 
 /// How long a request that revoked its own token has for its response.
 const REPRIEVE: Duration = Duration::from_secs(10);
@@ -43,32 +39,22 @@ impl Guard {
         Self { watch, protocol, has_sent: false, alert: None }
     }
 
-    /// Gives the handler's output, or the reason to drop the handler.
+    /// Gives the reason to drop a handler that is pending.
     ///
     /// Only gRPC handlers are dropped, since a client-streaming call has no body to end.
-    #[inline]
-    pub(in crate::layer) fn poll_handler<F: Future>(
+    pub(in crate::layer) fn poll_during_handler(
         &mut self,
         cx: &mut Context<'_>,
-        handler: Pin<&mut F>,
-    ) -> Poll<Result<F::Output, Refusal>> {
-        let (output, is_revoking) = revoker::observe(|| handler.poll(cx));
-        if is_revoking {
-            self.note_revoking();
+        is_revoking: bool,
+    ) -> Poll<Refusal> {
+        if self.protocol == Protocol::Grpc {
+            return self.poll_end(cx, is_revoking);
         }
-        match output {
-            Poll::Ready(output) => Poll::Ready(Ok(output)),
-            Poll::Pending if self.protocol == Protocol::Grpc => {
-                self.poll_end(cx, is_revoking).map(Err)
-            }
-            Poll::Pending => {
-                if self.alert.as_ref().is_some_and(|alert| alert.reprieve.is_some()) {
-                    // Only to learn whether the reprieve is deserved.
-                    let _ = self.poll_end(cx, is_revoking);
-                }
-                Poll::Pending
-            }
+        if self.alert.as_ref().is_some_and(|alert| alert.reprieve.is_some()) {
+            // Only to learn whether the reprieve is deserved.
+            let _ = self.poll_end(cx, is_revoking);
         }
+        Poll::Pending
     }
 
     /// Moves on from the handler to the body that has these headers.
@@ -117,7 +103,7 @@ impl Guard {
     /// A handler that revoked something else earns no reprieve. Where memory cannot say, as after a
     /// logout of the other sessions, it has one until its token is found good.
     #[cold]
-    fn note_revoking(&mut self) {
+    pub(in crate::layer) fn note_revoking(&mut self) {
         let alert = self.alert.get_or_insert_default();
         match self.watch.check_from_memory() {
             Some(Ok(())) => alert.reprieve = None,
