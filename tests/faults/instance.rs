@@ -4,7 +4,7 @@ use std::{ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
-use tower_revocation::{Authority, Error, ScopeKind, TokenPair};
+use tower_revocation::{Authority, Error, Grant, Presented, ScopeKind, TokenPair};
 
 use crate::history::Outcome;
 
@@ -29,6 +29,7 @@ pub enum Call {
     RevokeSession(String),
     RevokeSubject(String),
     RevokeIds(Range<u64>),
+    FillCaches,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,6 +89,7 @@ async fn answer(authority: &Authority, call: Call) -> Answer {
         Call::RevokeToken(token) => without_pair(authority.revoke_token(token).await),
         Call::RevokeSession(id) => without_pair(authority.revoke_session(id).await),
         Call::RevokeSubject(subject) => without_pair(authority.revoke_subject(subject).await),
+        Call::FillCaches => fill_caches(authority).await.map(|()| None),
         Call::RevokeIds(ids) => {
             let ids = ids.map(|id| format!("{id:020}"));
             without_pair(authority.revoke_all(ScopeKind::Token, ids).await)
@@ -105,4 +107,16 @@ async fn answer(authority: &Authority, call: Call) -> Answer {
         session: session_id,
     };
     Answer { outcome, pair: result.ok().flatten().map(pair) }
+}
+
+/// Brings the cache of opened tokens and the cache of records to their limits.
+async fn fill_caches(authority: &Authority) -> Result<(), Error> {
+    for _ in 0..8000 {
+        let groups = (0..16).map(|_| rand::random::<u64>().to_string());
+        let token = authority.issue(groups.fold(Grant::new("filler"), Grant::group)).await?;
+        // A lookup caches a record for each group, and a token is remembered when it comes again.
+        authority.verify(Presented::new(&token).ask_store()).await?;
+        authority.verify(&token).await?;
+    }
+    Ok(())
 }

@@ -38,6 +38,7 @@ pub fn soak() -> Report {
     for _ in 0..IDS_TO_FILL / IDS_PER_SECOND {
         assert_eq!(stage.call(Call::RevokeIds(0..IDS_PER_SECOND)), Outcome::Accepted);
     }
+    stage.fill_caches();
     peaks(&stage, &server, WARM_UP);
 
     let half = Duration::from_secs(seconds) / 2;

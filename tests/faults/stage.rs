@@ -96,6 +96,13 @@ impl Stage {
         self.runtime.block_on(self.traffic.fleet()[0].call(call)).outcome
     }
 
+    pub fn fill_caches(&self) {
+        for instance in self.traffic.fleet() {
+            let answer = self.runtime.block_on(instance.call(Call::FillCaches));
+            assert_eq!(answer.outcome, Outcome::Accepted);
+        }
+    }
+
     /// Whether every revocation made in the next `span` fails, of which there is at least one.
     pub fn revocations_fail_for(&self, span: Duration) -> bool {
         let start: Time = self.traffic.now();
