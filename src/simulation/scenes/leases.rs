@@ -74,6 +74,19 @@ fn a_gap_in_the_log_makes_the_view_forget() {
 }
 
 #[test]
+fn a_new_term_makes_the_view_forget() {
+    let (mut world, [a, b]) = World::with([Setup::LEASED; 2]);
+    let alice = world.login(a, ALICE);
+    world.spoil_link(b, Link::Silent, 1500);
+    world.revoke(a, Target::Subject(ALICE));
+    world.on_server(|server, _| server.changed = true);
+    world.run(3000);
+
+    assert!(world.is_leased(b));
+    assert_eq!(world.verify(b, alice.access), REVOKED);
+}
+
+#[test]
 fn a_killed_instance_is_soon_not_waited_for() {
     let (mut world, [a, b]) = World::with([Setup::LEASED; 2]);
     world.kill(b);
