@@ -8,17 +8,27 @@ use std::{
 use super::Stamp;
 use crate::model::Scope;
 
-/// Each event raises two cells for its scope. Cells only rise, so one low cell is proof enough.
+/// How much smaller the table is that is asked first.
+const SHRINK: usize = 64;
+
+/// Each event raises three cells for its scope. Cells only rise, so one low cell is proof enough.
 pub(super) struct Marks {
-    cells: Box<[AtomicU64]>,
+    /// Small enough to stay in a core's cache, and enough while revocations are few.
+    small: Table,
+    large: Table,
     /// Keyed per process, so that nobody can choose names that collide on every instance.
     hasher: foldhash::quality::RandomState,
 }
 
+struct Table(Box<[AtomicU64]>);
+
 impl Marks {
     pub(super) fn new(cells: usize) -> Self {
-        let cells = (0..cells.next_power_of_two()).map(|_| AtomicU64::new(0)).collect();
-        Self { cells, hasher: Default::default() }
+        Self {
+            small: Table::new(cells / SHRINK),
+            large: Table::new(cells),
+            hasher: Default::default(),
+        }
     }
 
     // Relaxed is enough: readers rely only on the marks of a state that was published after them.
@@ -30,14 +40,23 @@ impl Marks {
 
     #[inline]
     pub(super) fn is_quiet_since(&self, scope: &Scope, stamp: Stamp) -> bool {
-        let [first, second] = self.cells_of(scope);
-        first.load(Ordering::Relaxed) <= stamp.0 || second.load(Ordering::Relaxed) <= stamp.0
+        self.cells_of(scope).iter().any(|cell| cell.load(Ordering::Relaxed) <= stamp.0)
     }
 
     #[inline]
-    fn cells_of(&self, scope: &Scope) -> [&AtomicU64; 2] {
+    fn cells_of(&self, scope: &Scope) -> [&AtomicU64; 3] {
         let hash = self.hasher.hash_one(scope);
-        let cell = |bits: u64| &self.cells[bits as usize & (self.cells.len() - 1)];
-        [cell(hash), cell(hash >> 32)]
+        [self.small.cell(hash >> 42), self.large.cell(hash >> 21), self.large.cell(hash)]
+    }
+}
+
+impl Table {
+    fn new(cells: usize) -> Self {
+        Self((0..cells.next_power_of_two()).map(|_| AtomicU64::new(0)).collect())
+    }
+
+    #[inline]
+    fn cell(&self, bits: u64) -> &AtomicU64 {
+        &self.0[bits as usize & (self.0.len() - 1)]
     }
 }
