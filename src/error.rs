@@ -132,7 +132,7 @@ macro_rules! reasons {
 }
 
 reasons! {
-    Missing, "missing", "no token was given";
+    Missing, "missing", "no Bearer token or session cookie was given";
     Ambiguous, "ambiguous", "more than one token was given";
     TooLarge, "too_large", "the token is larger than 8 KiB";
     Malformed, "malformed", "the token is not in an accepted format";

@@ -35,6 +35,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `axum` (default) | [`Verified`] as an extractor, and errors as responses |
+//! | `tonic` | Errors as `tonic::Status`. The layer itself needs no feature |
 //! | `redis` (default) | The Redis store: standalone, Sentinel and Cluster |
 //! | `tls` | `rediss://`, through rustls |
 //! | `jwt`, `jwks` | JWTs; their keys from a JWKS URL or OpenID Connect discovery |
@@ -50,7 +51,7 @@ mod endpoints;
 mod error;
 mod handle;
 mod layer;
-#[cfg(all(doctest, feature = "axum", feature = "cli", feature = "metrics"))]
+#[cfg(all(doctest, feature = "axum", feature = "cli", feature = "metrics", feature = "tonic"))]
 mod manual;
 mod model;
 #[cfg(test)]
@@ -67,8 +68,8 @@ pub use endpoints::{Endpoint, Endpoints};
 pub use error::{BoxError, ConfigError, Error, Reason, Refusal};
 pub use handle::{
     Authority, Builder, Claims, Ended, Event, Events, Grant, Health, Inspection, InstanceStatus,
-    OutagePolicy, Presented, Receipt, Refresh, Revoking, Session, Status, TokenKind, TokenPair,
-    Verified, VersionSource,
+    IntoGrant, OutagePolicy, Presented, Receipt, Refresh, Revoking, Session, Status, TokenKind,
+    TokenPair, Verified, VersionSource,
 };
 pub use layer::{ResponseBody, ResponseFuture, Revocation, RevocationLayer, SessionCookies};
 pub use model::ScopeKind;

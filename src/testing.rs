@@ -8,7 +8,7 @@ use http::{
 };
 use serde::Serialize;
 
-use crate::{Authority, Builder, Claims, Grant, KeyRing, SessionCookies, TestClock, Verified};
+use crate::{Authority, Builder, Claims, IntoGrant, KeyRing, SessionCookies, TestClock, Verified};
 
 /// An [`Authority`] for tests, with a random key, the memory store and a clock that stands still.
 ///
@@ -61,7 +61,7 @@ impl<C: Claims + Serialize> TestAuthority<C> {
     /// Logs in, and gives `request` the session's `Authorization` header.
     pub async fn sign_in<B>(
         &self,
-        grant: impl Into<Grant<C>>,
+        grant: impl IntoGrant<C>,
         mut request: Request<B>,
     ) -> Request<B> {
         let tokens = self.login(grant).await.expect("a valid grant");
@@ -75,7 +75,7 @@ impl<C: Claims + Serialize> TestAuthority<C> {
     pub async fn sign_in_with_cookies<B>(
         &self,
         cookies: &SessionCookies,
-        grant: impl Into<Grant<C>>,
+        grant: impl IntoGrant<C>,
         mut request: Request<B>,
     ) -> Request<B> {
         let tokens = self.login(grant).await.expect("a valid grant");
@@ -89,7 +89,7 @@ impl<C: Claims + Serialize> TestAuthority<C> {
     }
 
     /// Logs in, and gives what the layer would give a handler: for calling one directly.
-    pub async fn user(&self, grant: impl Into<Grant<C>>) -> Verified<C> {
+    pub async fn user(&self, grant: impl IntoGrant<C>) -> Verified<C> {
         let tokens = self.login(grant).await.expect("a valid grant");
         self.verify(&tokens.access_token)
             .await

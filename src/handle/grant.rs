@@ -8,7 +8,7 @@ use crate::{
     token::Binding,
 };
 
-/// What a new token or session says. Where it needs no more than a subject, a `&str` will do.
+/// What a new token or session says. With no claims and no options, the subject alone will do.
 ///
 /// A subject, group, label or audience has 1 to 512 bytes of any text, and a token has at most 32 groups.
 ///
@@ -110,21 +110,27 @@ impl<C> Grant<C> {
     }
 }
 
-impl From<&str> for Grant {
-    fn from(subject: &str) -> Self {
-        Self::new(subject)
+/// A [`Grant`], or the subject alone where there are no claims.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a grant with claims of the type `{C}`",
+    label = "write `Grant::new(subject).claims(..)` with a `{C}`"
+)]
+pub trait IntoGrant<C> {
+    /// The grant.
+    fn into_grant(self) -> Grant<C>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<C> IntoGrant<C> for Grant<C> {
+    fn into_grant(self) -> Self {
+        self
     }
 }
 
-impl From<&String> for Grant {
-    fn from(subject: &String) -> Self {
-        Self::new(subject)
-    }
-}
-
-impl From<String> for Grant {
-    fn from(subject: String) -> Self {
-        Self::new(subject)
+#[diagnostic::do_not_recommend]
+impl<S: AsRef<str>> IntoGrant<()> for S {
+    fn into_grant(self) -> Grant {
+        Grant::new(self)
     }
 }
 

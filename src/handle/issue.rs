@@ -5,7 +5,7 @@ use std::time::Duration;
 use compact_str::CompactString;
 use serde::Serialize;
 
-use super::{Authority, Claims, Grant, engine::Engine, grant::Terms};
+use super::{Authority, Claims, Grant, IntoGrant, engine::Engine, grant::Terms};
 use crate::{
     check,
     error::Error,
@@ -27,8 +27,8 @@ impl<C: Claims + Serialize> Authority<C> {
     /// assert_eq!(authority.verify(&token).await?.subject(), "billing-service");
     /// # Ok(()) }
     /// ```
-    pub async fn issue(&self, grant: impl Into<Grant<C>>) -> Result<Token, Error> {
-        let (engine, Grant { terms, claims }) = (&self.0.engine, grant.into());
+    pub async fn issue(&self, grant: impl IntoGrant<C>) -> Result<Token, Error> {
+        let (engine, Grant { terms, claims }) = (&self.0.engine, grant.into_grant());
         let claims = to_json(&claims)?;
         let facts = engine.mint(Kind::Access, terms, engine.settings.access_lifetime).await?;
         engine.codec.seal(&facts, &claims)

@@ -25,7 +25,7 @@ pub use self::{
     builder::Builder,
     engine::{Ended, OutagePolicy, VersionSource},
     events::{Event, Events},
-    grant::Grant,
+    grant::{Grant, IntoGrant},
     inspect::{Inspection, TokenKind},
     presented::Presented,
     revoking::{Receipt, Revoking},

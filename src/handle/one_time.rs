@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Authority, Claims, Grant, Presented, Verified, issue::to_json, verified::Opened};
+use super::{
+    Authority, Claims, Grant, IntoGrant, Presented, Verified, issue::to_json, verified::Opened,
+};
 use crate::{
     check::{self, Use},
     error::{Error, Reason, Refusal},
@@ -32,12 +34,12 @@ impl<C: Claims> Authority<C> {
     pub async fn issue_one_time<P: Serialize>(
         &self,
         purpose: &str,
-        grant: impl Into<Grant<P>>,
+        grant: impl IntoGrant<P>,
     ) -> Result<Token, Error> {
         check_name("purpose", purpose).map_err(Error::Invalid)?;
         let engine = &self.0.engine;
         let (terms, claims) = {
-            let Grant { terms, claims } = grant.into();
+            let Grant { terms, claims } = grant.into_grant();
             (terms, to_json(&claims)?)
         };
         let kind = Kind::OneTime { purpose: purpose.into() };

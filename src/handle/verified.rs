@@ -136,15 +136,16 @@ impl<C: Claims> Opened<C> {
     ) -> Result<Arc<Self>, Refusal> {
         let claims = if TypeId::of::<C>() == TypeId::of::<()>() { b"null" } else { claims };
         // serde's own message can quote a value from the token.
-        let claims = serde_json::from_slice(claims).map_err(|error| unfit::<C>(&error))?;
+        let claims = serde_json::from_slice(claims).map_err(|error| unfit::<C>(claims, &error))?;
         Ok(Arc::new(Self { engine: engine.clone(), facts, memo: Memo::default(), claims }))
     }
 }
 
 #[cold]
-fn unfit<C>(error: &serde_json::Error) -> Refusal {
+fn unfit<C>(claims: &[u8], error: &serde_json::Error) -> Refusal {
     let message = error.to_string();
     let problem = match message.split_once(" at line ") {
+        _ if claims == b"null" => "it was issued with none, which is the type `()`".to_owned(),
         Some((problem, _)) if problem.starts_with("missing field") => problem.to_owned(),
         _ => format!("a value at byte {} does not have its type", error.column()),
     };

@@ -54,7 +54,7 @@ impl<C: Claims> Authority<C> {
     /// Counts a request that was refused before any token was checked.
     #[cold]
     pub(crate) fn count_unchecked(&self, refusal: &Refusal) {
-        self.0.engine.instance.meters.checked(Source::Memory, Some(refusal), Instant::now());
+        self.0.engine.report(Source::Memory, Some(refusal), Instant::now());
     }
 
     #[inline]
@@ -77,7 +77,7 @@ impl<C: Claims> Authority<C> {
                 }
             }
         };
-        engine.instance.meters.checked(Source::Memory, result.as_ref().err(), now.monotonic);
+        engine.report(Source::Memory, result.as_ref().err(), now.monotonic);
         Check::Done(result)
     }
 
@@ -131,13 +131,23 @@ impl<C: Claims> Authority<C> {
         Check::Waiting(Box::pin(async move {
             let Opened { engine, facts, memo, .. } = &*opened;
             let (source, verdict) = engine.check(facts, memo, Use::Request, ask).await;
-            engine.instance.meters.checked(source, verdict.as_ref().err(), started.monotonic);
+            engine.report(source, verdict.as_ref().err(), started.monotonic);
             verdict.map(|()| Verified(opened))
         }))
     }
 }
 
 impl Engine {
+    #[inline]
+    fn report(&self, source: Source, refusal: Option<&Refusal>, started: Instant) {
+        self.instance.meters.checked(source, refusal, started);
+        // Callers see only a 401, and on a first deploy every one of them gets it.
+        if let Some(refusal) = refusal.filter(|refusal| refusal.reason() == Reason::OlderThanStore)
+        {
+            self.older_tokens_noted.call_once(|| tracing::warn!(%refusal, "refusing older tokens"));
+        }
+    }
+
     /// Checks what differs from one request to the next.
     #[inline]
     pub(super) fn check_context(&self, facts: &Facts, token: Presented<'_>) -> Result<(), Refusal> {

@@ -93,14 +93,17 @@ pub(super) fn grpc_refusal(refusal: Refusal) -> Response<Bytes> {
 }
 
 pub(super) fn grpc_status(reason: Reason) -> HeaderMap {
-    let code = match reason {
-        Reason::Unavailable => "14",
-        Reason::CrossSite => "7",
-        _ => "16",
-    };
     // Descriptions are printable ASCII without `%`, which gRPC's percent-encoding leaves as it is.
-    [("grpc-status", code), ("grpc-message", reason.description())]
+    [("grpc-status", grpc_code(reason)), ("grpc-message", reason.description())]
         .into_iter()
         .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)))
         .collect()
+}
+
+pub(super) fn grpc_code(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Unavailable => "14",
+        Reason::CrossSite => "7",
+        _ => "16",
+    }
 }

@@ -89,8 +89,9 @@ impl<C> Clone for Unverified<C> {
 fn no_layer<C>() -> Response {
     let claims = type_name::<C>();
     let problem = format!(
-        "the handler takes `Verified<{claims}>`, but no `RevocationLayer<{claims}>` has seen the \
-         request: add the layer after the route, and check that both have the same claims type"
+        "the handler takes `Verified<{claims}>`, and the request has none. Either the layer has other \
+         claims, so write `Verified<YourClaims>`; or no `RevocationLayer` has seen the request, so \
+         add it after the route"
     );
     tracing::error!("{problem}");
     (StatusCode::INTERNAL_SERVER_ERROR, problem).into_response()

@@ -11,6 +11,8 @@ mod protocol;
 mod rules;
 mod service;
 mod stream;
+#[cfg(feature = "tonic")]
+mod tonic;
 
 pub use self::{
     builder::RevocationLayer, cookies::SessionCookies, future::ResponseFuture, service::Revocation,

@@ -99,7 +99,7 @@ impl Scope {
     #[inline]
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (&tag, rest) = text.as_bytes().split_first()?;
-        let is_scope = ScopeKind::tagged(tag).is_some() && rest.iter().any(|&byte| byte == b':');
+        let is_scope = ScopeKind::tagged(tag).is_some() && rest.contains(&b':');
         is_scope.then(|| Self(text.into()))
     }
 

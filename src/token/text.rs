@@ -1,11 +1,11 @@
 use std::{fmt, ops::Deref};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The text of a token that was just issued.
 ///
 /// It is a `str` wherever one is needed, and serializes as one. `Debug` hides it; `Display` does not.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Token(String);
 

@@ -87,12 +87,10 @@ async fn in_an_outage_streams_follow_the_policy_after_the_patience() {
         let builder =
             site.builder::<()>().on_outage(policy).stream_patience(SECOND).deadline(SECOND / 2);
         let instance = builder.build().await.unwrap();
-        tokio::spawn(
-            instance.verify(&instance.issue("alice").await.unwrap()).await.unwrap().ended(),
-        )
+        instance.verify(&instance.issue("alice").await.unwrap()).await.unwrap()
     };
-    let (refusing, allowing) =
-        (with(OutagePolicy::Refuse).await, with(OutagePolicy::DangerouslyAllowAuthentic).await);
+    let refusing = tokio::spawn(with(OutagePolicy::Refuse).await.ended());
+    let allowing = tokio::spawn(with(OutagePolicy::DangerouslyAllowAuthentic).await.ended());
 
     site.server().freeze();
     assert_eq!(refusing.await.unwrap().reason(), Reason::Unavailable);

@@ -50,9 +50,11 @@ async fn claims_that_no_longer_fit_are_a_refusal_that_quotes_no_value() {
     let old: Authority<Value> = site.builder().build().await.unwrap();
     let new: Authority<Newer> = site.builder().build().await.unwrap();
 
-    for (claims, says) in
-        [(json!({}), "missing field `plan`"), (json!({"plan": "hunter2"}), "its type")]
-    {
+    for (claims, says) in [
+        (json!(null), "issued with none"),
+        (json!({}), "missing field `plan`"),
+        (json!({"plan": "hunter2"}), "its type"),
+    ] {
         let token = old.issue(Grant::new("alice").claims(claims)).await.unwrap();
         let refusal = new.verify(&token).await.unwrap_err();
         assert_eq!(refusal.reason(), Reason::InvalidClaims);

@@ -39,7 +39,11 @@ async fn a_missing_layer_or_other_claims_are_a_500_that_names_the_layer() {
         {
             let reply = request.to(&app).await;
             assert_eq!(reply.status, 500);
-            assert!(reply.text().contains("RevocationLayer<layer::extractor::Roles>"), "{reply:?}");
+            assert!(
+                reply.text().contains("Verified<layer::extractor::Roles>")
+                    && reply.text().contains("RevocationLayer"),
+                "{reply:?}"
+            );
         }
     }
 }

@@ -47,7 +47,7 @@ impl Greeter for Service {
     }
 
     async fn logout(&self, request: Request<Text>) -> Answer<Text> {
-        caller(&request)?.logout().await.map_err(|_| Status::unavailable("try again"))?;
+        caller(&request)?.logout().await?;
         Ok(Response::new(Text { text: "Logged out".into() }))
     }
 

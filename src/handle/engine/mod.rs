@@ -6,7 +6,7 @@ mod settings;
 mod stream;
 mod versions;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use tokio::time::{sleep, timeout};
 
@@ -33,6 +33,7 @@ pub(super) struct Engine {
     pub follower: Follower,
     pub versions: Option<Versions>,
     pub denylist: Option<Arc<Denylist>>,
+    pub older_tokens_noted: Once,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +64,16 @@ impl Engine {
         if reached {
             start.excuse(wait_until_ready(&instance).await)?;
         }
-        Ok(Arc::new(Self { instance, codec, settings, follower, versions, denylist }))
+        let older_tokens_noted = Once::new();
+        Ok(Arc::new(Self {
+            instance,
+            codec,
+            settings,
+            follower,
+            versions,
+            denylist,
+            older_tokens_noted,
+        }))
     }
 
     /// Holds several steps, which each have the deadline, to one deadline together.

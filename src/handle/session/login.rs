@@ -3,7 +3,7 @@ use serde::Serialize;
 use super::{TokenPair, list_of, session_id, stored};
 use crate::{
     error::Error,
-    handle::{Authority, Claims, Grant, engine::Engine, issue::to_json, revoking::Plan},
+    handle::{Authority, Claims, Grant, IntoGrant, engine::Engine, issue::to_json, revoking::Plan},
     model::{Facts, Kind, Note, Scope, ScopeKind, random_id},
     store::{Change, SessionRecord},
 };
@@ -20,8 +20,8 @@ impl<C: Claims + Serialize> Authority<C> {
     /// assert_eq!(authority.verify(&second.access_token).await?.session_id(), Some(&*first.session_id));
     /// # Ok(()) }
     /// ```
-    pub async fn login(&self, grant: impl Into<Grant<C>>) -> Result<TokenPair, Error> {
-        let (engine, Grant { terms, claims }) = (&self.0.engine, grant.into());
+    pub async fn login(&self, grant: impl IntoGrant<C>) -> Result<TokenPair, Error> {
+        let (engine, Grant { terms, claims }) = (&self.0.engine, grant.into_grant());
         let (claims, label) = (to_json(&claims)?, terms.label.clone().unwrap_or_default());
         let begin = async {
             let kind = Kind::Refresh { generation: 0 };

@@ -6,7 +6,9 @@ mod login;
 mod refresh;
 mod stored;
 
-use serde::Serialize;
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
 
 pub(super) use self::decision::RefreshHook;
 pub use self::{decision::Refresh, list::Session};
@@ -18,13 +20,13 @@ use crate::{
 };
 
 /// The tokens of a session. It serializes as an OAuth 2 token response.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TokenPair {
     /// What the client sends with each request.
     pub access_token: Token,
     /// Always `Bearer`.
-    pub token_type: &'static str,
+    pub token_type: Cow<'static, str>,
     /// How many seconds the access token lasts.
     pub expires_in: u64,
     /// What the client trades for the next pair, once.
@@ -50,7 +52,7 @@ impl Engine {
         let seconds = |facts: &Facts| facts.expires_at.saturating_sub(facts.issued_at) / 1000;
         Ok(TokenPair {
             access_token: self.codec.seal(&access, claims)?,
-            token_type: "Bearer",
+            token_type: "Bearer".into(),
             expires_in: seconds(&access),
             refresh_token: self.codec.seal(refresh, claims)?,
             refresh_expires_in: seconds(refresh),
