@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 
+use bytes::Bytes;
 use http::{HeaderValue, Request, header::SET_COOKIE};
 use rand::seq::SliceRandom;
 use tower::{Layer, service_fn};
@@ -65,8 +66,8 @@ pub async fn run(report: &mut Report) {
     if wants(report, "wide") {
         let (mut wide, mut peers_wide) =
             (issue(&issuer, 100_000, &roles).await, jwts.issue(100_000, &roles).await);
-        let ours = async || ACCEPTED.mean(&mut ours, shuffled(&mut wide), 100_000).await;
-        let peer = async || ACCEPTED.mean(&mut peer, shuffled(&mut peers_wide), 50_000).await;
+        let ours = async || ACCEPTED.mean(&mut ours, &shuffled(&mut wide), 100_000).await;
+        let peer = async || ACCEPTED.mean(&mut peer, &shuffled(&mut peers_wide), 50_000).await;
         report.score("wide", 2.0, interleave(ROUNDS, ours, peer).await);
     }
     let mut commands = 0.0;
@@ -138,9 +139,15 @@ pub async fn run(report: &mut Report) {
     }
 }
 
-fn shuffled(values: &mut [HeaderValue]) -> &[HeaderValue] {
+/// In a new order, and laid out in it: a server finds a request's bytes in the cache too.
+fn shuffled(values: &mut [HeaderValue]) -> Vec<HeaderValue> {
     values.shuffle(&mut rand::rng());
+    let mut all =
+        Bytes::from(values.iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().concat());
     values
+        .iter()
+        .map(|value| HeaderValue::from_maybe_shared(all.split_to(value.len())).unwrap())
+        .collect()
 }
 
 async fn per_token(issue: impl AsyncFn(usize) -> usize) -> f64 {
