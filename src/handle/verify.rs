@@ -37,8 +37,10 @@ impl<C: Claims> Authority<C> {
     #[inline]
     pub(crate) fn begin_check(&self, token: Presented<'_>) -> Check<C> {
         let engine = &self.0.engine;
-        let (now, place) = (engine.instance.link.clock.now(), self.place_of(token.text));
-        let opened = match place.get() {
+        let place = self.place_of(token.text);
+        // Reading the clock stalls the processor, so the loads from memory are started first.
+        let (remembered, now) = (place.get(), engine.instance.link.clock.now());
+        let opened = match remembered {
             Some(opened) => Ok(opened),
             None => {
                 let may_lack_key = engine.codec.may_lack_key(token.text);

@@ -7,7 +7,7 @@ use crate::{Reason, Refusal};
 const SCHEME: &[u8] = b"bearer";
 
 /// An `Authorization` of another scheme, such as a staging site's `Basic`, holds no token.
-#[inline]
+#[inline(always)]
 pub(super) fn token<'a>(
     headers: &'a HeaderMap,
     name: &HeaderName,

@@ -50,7 +50,8 @@ impl<C: Claims> Rules<C> {
         }
     }
 
-    #[inline]
+    // Inlined, as is the rest of the usual path, so that its results need not pass through memory.
+    #[inline(always)]
     pub(super) fn decide(self: &Arc<Self>, request: &Parts) -> Decision<C> {
         if self.exemptions.iter().any(|is_exempt| is_exempt(request)) {
             let origin = self.cookies.as_ref().map_or(Ok(()), |site| site.check_origin(request));

@@ -64,7 +64,7 @@ where
 pub(super) type Admission = Result<(Option<Guard>, Option<Box<Postscript>>), Box<Response<Bytes>>>;
 
 impl<S, C: Claims> Revocation<S, C> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(&self, outcome: Outcome<C>, head: &mut Parts) -> Admission {
         match outcome {
             Outcome { verdict: Ok(Some(verified)), cookies: None } => {
@@ -91,7 +91,7 @@ impl<S, C: Claims> Revocation<S, C> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn vouch_for(&self, verified: Verified<C>, head: &mut Parts) -> Option<Guard> {
         let rules = &*self.rules;
         let guard = (!rules.report_only)

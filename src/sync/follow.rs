@@ -21,6 +21,10 @@ const SPACING_PER_INSTANCE: Duration = Duration::from_micros(200);
 /// How often some instance of the fleet looks for silent ones.
 const REAPING_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How far back a new instance reads. An older token costs it one lookup; reading the whole log
+/// would keep Redis busy for seconds when a fleet starts at once.
+const REPLAYED_AT_START: u64 = 20_000;
+
 /// The running task. Dropping this ends it too, as soon as the runtime gets to it.
 pub(crate) struct Follower(watch::Sender<bool>);
 
@@ -115,9 +119,11 @@ impl Instance {
 
     async fn renew(&self) -> Result<(), StoreError> {
         let applied = self.view.state().applied;
+        let from =
+            if applied == Position::default() { self.first_position().await? } else { applied };
         let (header, events, sent) = loop {
             let sent = self.link.clock.now();
-            let (header, events) = self.read_log(self.registration, applied).await?;
+            let (header, events) = self.read_log(self.registration, from).await?;
             if self.view.state().follows(&header) {
                 break (header, events, sent);
             }
@@ -143,6 +149,15 @@ impl Instance {
         }
         self.renewed.send_replace(());
         Ok(())
+    }
+
+    /// Where a new instance starts to read. It has had no lease, so it may skip what it likes.
+    async fn first_position(&self) -> Result<Position, StoreError> {
+        let link = &self.link;
+        let (header, _) =
+            link.attempt(|caller| async move { link.store.lookup(&caller, &[]).await }).await?;
+        let skipped = header.head.seq.checked_sub(REPLAYED_AT_START);
+        Ok(skipped.map(|seq| Position { seq, ..header.head }).unwrap_or_default())
     }
 
     fn note_new_term(&self, header: &Header, applied: Position) {

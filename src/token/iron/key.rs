@@ -3,6 +3,7 @@
 use std::fmt;
 
 use hmac::{Hmac, KeyInit, Mac};
+use pbkdf2::pbkdf2_hmac;
 use sha1::Sha1;
 use sha2::Sha256;
 use zeroize::Zeroizing;
@@ -11,7 +12,6 @@ use crate::{error::ConfigError, token::foreign::secret::fingerprint};
 
 /// Iron counts as JavaScript does, in UTF-16 units.
 const LEAST_PASSWORD_UNITS: usize = 32;
-const SHA1_BYTES: usize = 20;
 
 /// One password of [`Iron::keys`](crate::Iron::keys).
 ///
@@ -34,8 +34,7 @@ pub struct IronKey {
 
 #[derive(Clone)]
 pub(super) enum Secret {
-    /// Already keyed with the password, which saves two blocks of SHA-1 for each derived key.
-    Password(Hmac<Sha1>),
+    Password(Zeroizing<String>),
     Raw(Zeroizing<Vec<u8>>),
 }
 
@@ -43,14 +42,12 @@ impl IronKey {
     /// A text password of at least 32 characters, exactly as given.
     pub fn password(password: impl AsRef<str>) -> Result<Self, ConfigError> {
         let password = password.as_ref();
-        let keyed = Hmac::new_from_slice(password.as_bytes()).ok();
-        let keyed = keyed.filter(|_| password.encode_utf16().count() >= LEAST_PASSWORD_UNITS);
-        let keyed = keyed.ok_or_else(|| {
-            ConfigError::new(
+        if password.encode_utf16().count() < LEAST_PASSWORD_UNITS {
+            return Err(ConfigError::new(
                 "an Iron password needs at least 32 characters; make one with `openssl rand -base64 32`",
-            )
-        })?;
-        Ok(Self::new(Secret::Password(keyed), password.as_bytes()))
+            ));
+        }
+        Ok(Self::new(Secret::Password(password.to_owned().into()), password.as_bytes()))
     }
 
     /// The key itself, as where Node passes a `Buffer`: 32 bytes, or 16 to encrypt with
@@ -121,24 +118,15 @@ impl Secret {
     ) -> T {
         match self {
             Self::Raw(key) => apply(key),
-            Self::Password(keyed) => {
+            Self::Password(password) => {
                 let mut key = Zeroizing::new([0; 32]);
-                pbkdf2(keyed, salt, iterations, &mut key[..length]);
+                pbkdf2_hmac::<Sha1>(
+                    password.as_bytes(),
+                    salt.as_bytes(),
+                    iterations,
+                    &mut key[..length],
+                );
                 apply(&key[..length])
-            }
-        }
-    }
-}
-
-/// RFC 8018, section 5.2. The `pbkdf2` crate would key the HMAC again for every seal.
-fn pbkdf2(keyed: &Hmac<Sha1>, salt: &str, iterations: u32, zeroed: &mut [u8]) {
-    let salted = keyed.clone().chain_update(salt);
-    for (block, number) in zeroed.chunks_mut(SHA1_BYTES).zip(1_u32..) {
-        let mut round = salted.clone().chain_update(number.to_be_bytes()).finalize();
-        for iteration in 1..=iterations {
-            block.iter_mut().zip(round.as_bytes()).for_each(|(sum, byte)| *sum ^= byte);
-            if iteration < iterations {
-                round = keyed.clone().chain_update(round.as_bytes()).finalize();
             }
         }
     }

@@ -25,7 +25,7 @@ pub async fn run(report: &mut Report) {
         let claims = Roles::of_size(bytes);
         let tokens = issue(&authority, 10_000, &claims).await;
         let unseen = spread(ACCEPTED.each(&mut ours, &tokens, tokens.len()).await);
-        let known = spread(ACCEPTED.each(&mut ours, &tokens[..500], 200_000).await);
+        let known = spread(ACCEPTED.each(&mut ours, &tokens[..200], 200_000).await);
         let peer = spread(
             ACCEPTED.each(&mut jwts.service(), &jwts.issue(1000, &claims).await, 10_000).await,
         );
@@ -59,13 +59,13 @@ pub async fn run(report: &mut Report) {
             .figure("During 1,000 revocations a second", format!("known {known}; unseen {unseen}"));
     }
 
-    authority.revoke_all(ScopeKind::Token, random_ids(120_000)).await.unwrap();
+    authority.revoke_all(ScopeKind::Token, random_ids(25_000)).await.unwrap();
     let younger = world.instance().await;
     let one_by_one = spread(ACCEPTED.each(&mut protected(&younger), &million[..5000], 5000).await);
     let many =
         time(ACCEPTED.mean_of_many(&protected(&younger), &million[5000..69_000], 64_000).await);
     report.figure(
-        "Tokens older than the instance and the log, first sight",
+        "Tokens older than the instance and 20,000 revocations, first sight",
         format!("{one_by_one}; {many} each with 64 in flight"),
     );
     drop(million);
