@@ -30,6 +30,7 @@ static EXAMPLES: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args([
         "build",
+        "--workspace",
         "--all-features",
         "--examples",
         "--message-format=json-render-diagnostics",

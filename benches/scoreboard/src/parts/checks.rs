@@ -1,6 +1,6 @@
 //! Sealed tokens against the peers.
 
-use std::hint::black_box;
+use std::{hint::black_box, time::Instant};
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, header::SET_COOKIE};
@@ -16,10 +16,11 @@ use crate::{
     world::{Roles, World, grant, issue},
 };
 
-const CASES: [&str; 10] = [
+const CASES: [&str; 11] = [
     "checks",
     "hot",
     "floor",
+    "handle",
     "wide",
     "unseen",
     "vs-private-cookie",
@@ -62,6 +63,22 @@ pub async fn run(report: &mut Report) {
         let measured = format!("{}, {:.1}x `jsonwebtoken`", time(floor), peer / floor);
         report
             .figure("The floor of `hot`: a layer that checks nothing and inserts claims", measured);
+    }
+    if wants(report, "handle") {
+        let tokens: Vec<&str> =
+            hot.iter().map(|header| &header.to_str().unwrap()["Bearer ".len()..]).collect();
+        let verify = async || {
+            per_call(async |user| {
+                authority.verify(tokens[user % 1000]).await.unwrap().subject().len()
+            })
+            .await
+        };
+        let clock = async || per_call(async |_| size_of_val(&black_box(Instant::now()))).await;
+        let (verify, clock) = interleave(ROUNDS, verify, clock).await;
+        report.figure(
+            "`Authority::verify` of a known token",
+            format!("{}, of which {} reads the monotonic clock", time(verify), time(clock)),
+        );
     }
     if wants(report, "wide") {
         let (mut wide, mut peers_wide) =
@@ -132,9 +149,9 @@ pub async fn run(report: &mut Report) {
     }
     if wants(report, "issue") {
         let ours = async || {
-            per_token(async |user| authority.issue(grant(user, &roles)).await.unwrap().len()).await
+            per_call(async |user| authority.issue(grant(user, &roles)).await.unwrap().len()).await
         };
-        let peer = async || per_token(async |user| jwts.encode(user, &roles).len()).await;
+        let peer = async || per_call(async |user| jwts.encode(user, &roles).len()).await;
         report.score("issue", 1.0, interleave(ROUNDS, ours, peer).await);
     }
 }
@@ -150,11 +167,11 @@ fn shuffled(values: &mut [HeaderValue]) -> Vec<HeaderValue> {
         .collect()
 }
 
-async fn per_token(issue: impl AsyncFn(usize) -> usize) -> f64 {
+async fn per_call(call: impl AsyncFn(usize) -> usize) -> f64 {
     const COUNT: usize = 30_000;
     let all = async {
         for user in 0..COUNT {
-            assert!(black_box(issue(user).await) > 100);
+            assert!(black_box(call(user).await) > 0);
             breathe(user).await;
         }
     };
