@@ -38,7 +38,8 @@ pub(super) fn explain(error: &Error, server: &Server) -> StoreError {
     } else if says(&["OOM ", "MISCONF", "NOREPLICAS"]) {
         StoreError::Failed(format!("Redis at {server} refuses writes: {details}"))
     } else if says(&["ConnectionRefused"]) {
-        StoreError::Unreachable(format!("Redis at {server} refuses connections: is it running?"))
+        // fred gives an I/O error in its `Debug` form.
+        StoreError::Unreachable(format!("Redis at {server} is not available: Connection refused"))
     } else if *error.kind() == ErrorKind::Timeout {
         StoreError::Unreachable(format!("Redis at {server} did not answer in time"))
     } else if details.starts_with("ERR") && !says(&["READONLY", "max number of clients", "cluster"])
