@@ -34,6 +34,7 @@ pub(crate) enum Phase {
     #[default]
     Hold,
     /// A lost store's leases may be missing from the registry, so revocations wait a full lease.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     Young,
     Settled,
 }

@@ -11,7 +11,9 @@ use std::time::Duration;
 
 pub(crate) use event::{Event, Note};
 pub(crate) use facts::{Facts, Group, Kind, MAX_GROUPS, Origin, random_id};
-pub(crate) use header::{Header, Horizon, Phase, Retention};
+#[cfg(feature = "redis")]
+pub(crate) use header::Horizon;
+pub(crate) use header::{Header, Phase, Retention};
 pub(crate) use position::{Moment, Position};
 pub(crate) use record::{Record, Sparing};
 pub use scope::ScopeKind;

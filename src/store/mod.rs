@@ -51,6 +51,7 @@ pub(crate) enum StoreError {
     Failed(String),
     /// Trying again will not help: a wrong password, certificate, permission or format.
     #[error("{0}")]
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     Misconfigured(String),
     /// There is no store, and the caller may not create one.
     #[error("no revocation store was found: check the URL and the namespace")]
