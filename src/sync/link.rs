@@ -29,10 +29,18 @@ pub(crate) struct Link {
 struct Witness {
     /// The furthest head, and when its term was first seen.
     seen: Option<(Seen, Instant)>,
-    /// Since when every attempt has gone unanswered, and the last error.
-    silence: Option<(Instant, StoreError)>,
+    silence: Option<Silence>,
     answered_at: Option<Instant>,
     phase: Phase,
+}
+
+/// A run of attempts that have all gone unanswered.
+struct Silence {
+    since: Instant,
+    noticed: Instant,
+    /// The error of the last attempt that was made after that. An earlier attempt proves nothing:
+    /// it times out just the same when this process stands still.
+    proof: Option<StoreError>,
 }
 
 impl Link {
@@ -65,8 +73,7 @@ impl Link {
     /// The last error, if the store has been silent for longer than a caller would wait.
     pub(crate) fn outage(&self) -> Option<StoreError> {
         let witness = self.witness.lock();
-        let (since, error) = witness.silence.as_ref()?;
-        (since.elapsed() >= self.deadline).then(|| error.clone())
+        witness.silence.as_ref().filter(|s| s.since.elapsed() >= self.deadline)?.proof.clone()
     }
 
     /// Makes one call, which proves to the store how much this process has seen.
@@ -147,9 +154,12 @@ impl Witness {
     }
 
     fn miss(&mut self, sent: Instant, error: &StoreError) {
-        let first_unanswered = self.answered_at.map_or(sent, |answered| answered.max(sent));
-        let since = self.silence.take().map_or(first_unanswered, |(since, _)| since);
-        self.silence = Some((since, error.clone()));
+        let since = self.answered_at.map_or(sent, |answered| answered.max(sent));
+        let silence =
+            self.silence.get_or_insert(Silence { since, noticed: Instant::now(), proof: None });
+        if sent >= silence.noticed {
+            silence.proof = Some(error.clone());
+        }
     }
 }
 

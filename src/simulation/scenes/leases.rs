@@ -108,3 +108,15 @@ fn a_permissive_instance_refuses_what_it_revoked_while_behind_the_log() {
     world.spoil_link(a, Link::Silent, 60_000);
     assert_eq!((world.verify(a, alice.access), world.verify(a, bob.access)), (REVOKED, Ok(())));
 }
+
+#[test]
+fn an_instance_does_not_take_its_own_pause_for_an_outage() {
+    let (mut world, [a, b]) = World::with([Setup::LEASED; 2]);
+    let alice = world.login(a, ALICE);
+    world.script(b, |call| (call != Call::Lookup).then_some(Fate::LOST));
+    world.run(260);
+    world.stop(b, Stop::Pause, 3000);
+    world.run(3010);
+
+    assert_eq!(world.verify(b, alice.access), Ok(()));
+}
