@@ -25,6 +25,7 @@ pub struct Instance {
     /// Unbounded, so that a frozen instance blocks no caller.
     input: Mutex<Option<mpsc::Sender<String>>>,
     pending: Pending,
+    last_error: Mutex<String>,
 }
 
 impl Instance {
@@ -55,6 +56,7 @@ impl Instance {
             process: process.into(),
             input: Some(input).into(),
             pending,
+            last_error: Mutex::default(),
         })
     }
 
@@ -63,7 +65,16 @@ impl Instance {
         let line = serde_json::to_string(&(number, call)).unwrap() + "\n";
         self.pending.lock().unwrap().as_mut().map(move |pending| pending.insert(number, caller));
         self.input.lock().unwrap().as_ref().map(|input| input.send(line));
-        answer.await.unwrap_or(Answer { outcome: Outcome::Unanswered, pair: None })
+        let mut answer = answer.await.unwrap_or(Outcome::Unanswered.into());
+        if let Some(error) = answer.error.take() {
+            *self.last_error.lock().unwrap() = error;
+        }
+        answer
+    }
+
+    /// Why it last answered "unavailable".
+    pub fn last_error(&self) -> String {
+        self.last_error.lock().unwrap().clone()
     }
 
     pub fn signal(&self, name: &str) {

@@ -3,7 +3,7 @@
 use std::{ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use tokio::{sync::mpsc, task::JoinSet, time::timeout};
+use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use tower_revocation::{Authority, Error, Grant, Presented, ScopeKind, TokenPair};
 
 use crate::history::Outcome;
@@ -36,6 +36,13 @@ pub enum Call {
 pub struct Answer {
     pub outcome: Outcome,
     pub pair: Option<Pair>,
+    pub error: Option<String>,
+}
+
+impl From<Outcome> for Answer {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, pair: None, error: None }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -79,10 +86,10 @@ pub async fn serve(settings: &str) {
 async fn answer(authority: &Authority, call: Call) -> Answer {
     let without_pair = |result: Result<_, Error>| result.map(|_receipt| None);
     let result = match call {
-        // Timed here, beside the library's own timer, so that a stalled machine delays both alike.
-        Call::Verify(token) => match timeout(DEADLINE, authority.verify(&token)).await {
-            Ok(verified) => verified.map(|_| None).map_err(Error::from),
-            Err(_) => return Answer { outcome: Outcome::Late, pair: None },
+        Call::Verify(token) => tokio::select! {
+            biased;
+            verified = authority.verify(&token) => verified.map(|_| None).map_err(Error::from),
+            () = deadline() => return Outcome::Late.into(),
         },
         Call::LogIn(subject) => authority.login(subject).await.map(Some),
         Call::Refresh(token) => authority.refresh(&token).await.map(Some),
@@ -98,7 +105,9 @@ async fn answer(authority: &Authority, call: Call) -> Answer {
     let outcome = match &result {
         Ok(_) => Outcome::Accepted,
         Err(Error::Refused(refusal)) => Outcome::Refused(refusal.reason().as_str().into()),
-        Err(Error::Unavailable(_)) => Outcome::Unavailable,
+        Err(error @ Error::Unavailable(_)) => {
+            return Answer { error: Some(error.to_string()), ..Outcome::Unavailable.into() };
+        }
         Err(error) => panic!("{error}"),
     };
     let pair = |TokenPair { access_token, refresh_token, session_id, .. }| Pair {
@@ -106,7 +115,15 @@ async fn answer(authority: &Authority, call: Call) -> Answer {
         refresh: refresh_token.into(),
         session: session_id,
     };
-    Answer { outcome, pair: result.ok().flatten().map(pair) }
+    Answer { pair: result.ok().flatten().map(pair), ..outcome.into() }
+}
+
+/// Counted in steps, so that the time for which this process is frozen makes no check late.
+async fn deadline() {
+    const STEPS: u32 = 4;
+    for _ in 0..STEPS {
+        sleep(DEADLINE / STEPS).await;
+    }
 }
 
 /// Brings the cache of opened tokens and the cache of records to their limits.

@@ -15,6 +15,7 @@ use crate::{
 };
 
 const INSTANCES: usize = 3;
+const GIVE_UP: Duration = Duration::from_secs(30);
 
 /// How long an instance may answer from memory, with the margin that others allow it.
 pub const LEASE: Duration = Duration::from_millis(1050);
@@ -73,8 +74,10 @@ impl Stage {
     pub fn recover(&mut self) {
         let (traffic, start) = (&self.traffic, self.traffic.now());
         let resume = async |instance: Arc<Instance>| {
-            while !traffic.serves(&instance).await {
-                assert!(traffic.now() - start < Duration::from_secs(30), "service did not resume");
+            while let Err(failure) = traffic.serves(&instance).await {
+                assert!(!instance.has_ended(), "an instance crashed");
+                let (waited, cause) = (traffic.now() - start, instance.last_error());
+                assert!(waited < GIVE_UP, "no service after {waited:?}: {failure} ({cause})");
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
         };

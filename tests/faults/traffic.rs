@@ -68,11 +68,15 @@ impl Traffic {
         calls.join_all().await;
     }
 
-    /// Whether `instance` can log a new subject in, accept its token and revoke it.
-    pub async fn serves(&self, instance: &Instance) -> bool {
-        let Some(token) = self.log_in(instance, rand::random()).await else { return false };
-        self.check(instance, token).await == Outcome::Accepted
-            && self.revoke(instance, token, Target::Token(token)).await
+    /// Has `instance` log a new subject in, accept its token and revoke it. An error names the step that failed.
+    pub async fn serves(&self, instance: &Instance) -> Result<(), String> {
+        let token = self.log_in(instance, rand::random()).await.ok_or("the login failed")?;
+        match self.check(instance, token).await {
+            Outcome::Accepted => {}
+            outcome => return Err(format!("the check gave {outcome:?}")),
+        }
+        let confirmed = self.revoke(instance, token, Target::Token(token)).await;
+        confirmed.then_some(()).ok_or("the revocation failed".into())
     }
 
     pub async fn check_everywhere(&self, token: usize) -> Vec<Outcome> {
