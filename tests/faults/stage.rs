@@ -74,10 +74,14 @@ impl Stage {
     pub fn recover(&mut self) {
         let (traffic, start) = (&self.traffic, self.traffic.now());
         let resume = async |instance: Arc<Instance>| {
-            while let Err(failure) = traffic.serves(&instance).await {
+            for attempt in 1.. {
+                let Err(failure) = traffic.serves(&instance).await else { break };
                 assert!(!instance.has_ended(), "an instance crashed");
                 let (waited, cause) = (traffic.now() - start, instance.last_error());
-                assert!(waited < GIVE_UP, "no service after {waited:?}: {failure} ({cause})");
+                assert!(
+                    waited < GIVE_UP,
+                    "no service after {attempt} attempts: {failure} ({cause})"
+                );
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
         };
