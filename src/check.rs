@@ -6,7 +6,9 @@ use constant_time_eq::constant_time_eq_16;
 
 use crate::{
     error::{Reason, Refusal},
-    model::{Facts, Header, Millis, Moment, Origin, Position, Record, Scope, ScopeKind},
+    model::{
+        Facts, Header, LEASE, Millis, Moment, Origin, Position, Record, Scope, ScopeKind, millis,
+    },
 };
 
 /// What a token is checked for.
@@ -115,20 +117,25 @@ pub(crate) fn header(
     if usage.expiry(facts) <= header.horizon.expired {
         return Err(Reason::Expired.into());
     }
-    if is_cut_off(facts, &Scope::EVERYONE, header.everyone.cutoff) {
+    if is_cut_off(facts, header, &Scope::EVERYONE, header.everyone.cutoff) {
         return Err(revoked(ScopeKind::Everyone));
     }
     Ok(())
 }
 
 /// Everything that the record of one of the token's scopes decides.
-pub(crate) fn record(facts: &Facts, scope: &Scope, record: &Record) -> Result<(), Refusal> {
+pub(crate) fn record(
+    facts: &Facts,
+    header: &Header,
+    scope: &Scope,
+    record: &Record,
+) -> Result<(), Refusal> {
     if record.denied {
         return Err(revoked(scope.kind()));
     }
     let outdated = match facts.version {
         Some(version) => version < record.version,
-        None => is_cut_off(facts, scope, record.version_since),
+        None => is_cut_off(facts, header, scope, record.version_since),
     };
     if outdated {
         return Err(Reason::StaleVersion.into());
@@ -141,7 +148,7 @@ pub(crate) fn record(facts: &Facts, scope: &Scope, record: &Record) -> Result<()
     let newer_by_version = facts.origin == Origin::Foreign { dated: false }
         && facts.version.is_some()
         && record.version_since.position >= cutoff.position;
-    if is_cut_off(facts, scope, cutoff) && !newer_by_version {
+    if is_cut_off(facts, header, scope, cutoff) && !newer_by_version {
         return Err(revoked(scope.kind()));
     }
     Ok(())
@@ -169,14 +176,26 @@ pub(crate) fn is_final(facts: &Facts, refusal: &Refusal) -> bool {
 }
 
 #[inline]
-fn is_cut_off(facts: &Facts, scope: &Scope, cutoff: Moment) -> bool {
+fn is_cut_off(facts: &Facts, header: &Header, scope: &Scope, cutoff: Moment) -> bool {
     match facts.origin {
         Origin::Ours { born, .. } => {
             let group = facts.groups.iter().find(|group| group.scope == *scope);
-            group.map_or(born, |group| group.since) < cutoff.position
+            let since = group.map_or(born, |group| group.since);
+            since < cutoff.position || ran_beside(since.term, cutoff, header)
         }
         Origin::Foreign { .. } => facts.issued_at < cutoff.time,
     }
+}
+
+/// Whether a deposed primary gave out tokens in `term` while `cutoff` was written in an earlier
+/// term here. Positions cannot order the two, so the cutoff holds.
+#[inline]
+fn ran_beside(term: u64, cutoff: Moment, header: &Header) -> bool {
+    // A term's number is its time, and it starts on hold.
+    let first_login = term.saturating_add(millis(LEASE));
+    cutoff.position.term < term
+        && first_login < cutoff.time
+        && header.has_lost(Position { term, seq: 0 })
 }
 
 #[cold]

@@ -95,7 +95,7 @@ impl Engine {
         }
         let lookup = self.instance.lookup(std::slice::from_ref(&subject)).await?;
         let minimum = Record { version: lookup.record(&subject)?.version, ..Record::default() };
-        Ok(check::record(facts, &subject, &minimum)?)
+        Ok(check::record(facts, &lookup.header, &subject, &minimum)?)
     }
 }
 

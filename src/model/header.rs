@@ -77,6 +77,11 @@ impl Header {
             None => terms().all(|end| position.term < end.term),
         }
     }
+
+    /// Not the opposite of [`Self::remembers`]: a header says nothing of what was written after it.
+    pub(crate) fn has_lost(&self, position: Position) -> bool {
+        position.term < self.head.term && !self.remembers(position)
+    }
 }
 
 impl Retention {

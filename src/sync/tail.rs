@@ -47,12 +47,12 @@ impl Tail {
         if !self.enter(header) {
             return Vec::new();
         }
-        self.events.values().filter(|event| is_lost(header, event.position)).cloned().collect()
+        self.events.values().filter(|event| header.has_lost(event.position)).cloned().collect()
     }
 
     /// Whether the store has lost events that are not kept here.
     pub(super) fn is_outrun(&mut self, header: &Header) -> bool {
-        self.enter(header) && self.forgotten.is_some_and(|position| is_lost(header, position))
+        self.enter(header) && self.forgotten.is_some_and(|position| header.has_lost(position))
     }
 
     /// Notes that a cutoff for everyone now stands in for the forgotten events that were lost.
@@ -75,11 +75,6 @@ impl Tail {
         }
         self.store == header.store
     }
-}
-
-/// A header says nothing of what was written after it.
-fn is_lost(header: &Header, position: Position) -> bool {
-    position.term < header.head.term && !header.remembers(position)
 }
 
 fn weight(event: &Event) -> usize {

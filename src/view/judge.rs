@@ -62,7 +62,8 @@ impl View {
         };
         let mut verdict = Verdict::Good;
         for scope in facts.scopes().filter(|scope| !self.is_quiet(state, scope, since)) {
-            let refusal_by = |record: &Record| check::record(facts, scope, record).err();
+            let refusal_by =
+                |record: &Record| check::record(facts, &state.header, scope, record).err();
             let answer = self.answers.get(scope).filter(|answer| answer.store == store);
             let mut refusal =
                 answer.as_ref().and_then(|answer| refusal_by(answer.record.as_ref()?));

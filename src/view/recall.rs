@@ -11,9 +11,10 @@ impl View {
     /// Refuses by any cached record. The marks cannot vouch here: lookups and this instance's own
     /// revocations may have got further than its reading of the log.
     pub(crate) fn recall(&self, facts: &Facts) -> Result<(), Refusal> {
+        let header = &self.state().header;
         let store = match facts.origin {
             Origin::Ours { store, .. } => store,
-            Origin::Foreign { .. } => self.state().header.store,
+            Origin::Foreign { .. } => header.store,
         };
         let everyone = Scope::EVERYONE;
         facts.scopes().chain([&facts.key, &everyone]).try_for_each(|scope| {
@@ -21,7 +22,7 @@ impl View {
             let heard = self.heard.get(scope).filter(|heard| heard.store == store);
             let records =
                 [answer.and_then(|answer| answer.record), heard.map(|heard| heard.record)];
-            let refusal_by = |record: &Record| check::record(facts, scope, record).err();
+            let refusal_by = |record: &Record| check::record(facts, header, scope, record).err();
             let mut refusals = records.iter().flatten().filter_map(|record| refusal_by(record));
             refusals.find(|refusal| check::is_final(facts, refusal)).map_or(Ok(()), Err)
         })

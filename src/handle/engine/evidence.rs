@@ -159,7 +159,7 @@ impl Engine {
         let lookup = self.instance.lookup(&scopes).await?;
         check::header(facts, usage, &lookup.header, lookup.header.head)?;
         for scope in &scopes {
-            check::record(facts, scope, lookup.record(scope)?)?;
+            check::record(facts, &lookup.header, scope, lookup.record(scope)?)?;
         }
         Ok(lookup)
     }

@@ -115,13 +115,7 @@ fn a_revoked_key_outlasts_a_flush_that_follows_its_repair() {
 fn what_a_deposed_primary_confirmed_is_carried_to_the_new_one() {
     let (mut world, [a, b]) = World::with([Setup::LEASED; 2]);
     let [alice, bob, carol] = [ALICE, BOB, 20].map(|subject| world.login(a, subject));
-    let replica = world.snapshot();
-    {
-        let stage = &mut *world.stage();
-        stage.servers[1].restore(&mut stage.history, &replica);
-        stage.routes[b].server = 1;
-    }
-    world.run(6000);
+    promote_replica_for(&mut world, b);
     let on_new_primary = world.login(b, ALICE);
     world.revoke(a, Target::Subject(ALICE));
     world.revoke(b, Target::Subject(BOB));
@@ -135,4 +129,36 @@ fn what_a_deposed_primary_confirmed_is_carried_to_the_new_one() {
         let again = world.login(node, ALICE);
         assert_eq!(world.verify(node, again.access), Ok(()));
     }
+}
+
+#[test]
+fn a_cutoff_reaches_logins_from_a_later_term_of_the_deposed_primary() {
+    let (mut world, [a, b]) = World::with([Setup::LEASED; 2]);
+    promote_replica_for(&mut world, b);
+    let carol = 20;
+    world.revoke(b, Target::Subject(carol));
+    world.on_server(|deposed, _| deposed.changed = true);
+    world.settle();
+    let [alice, bob, carol] = [ALICE, BOB, carol].map(|subject| world.login(a, subject));
+    world.revoke(b, Target::Subject(ALICE));
+
+    world.stage().routes[a].server = 1;
+    world.run(6000);
+    for node in [a, b] {
+        let verdicts = [alice, bob, carol].map(|pair| world.verify(node, pair.access));
+        assert_eq!(verdicts, [REVOKED, Ok(()), Ok(())]);
+        let again = world.login(node, ALICE);
+        assert_eq!(world.verify(node, again.access), Ok(()));
+    }
+}
+
+/// The other nodes stay with the old primary.
+fn promote_replica_for(world: &mut World, node: NodeId) {
+    let replica = world.snapshot();
+    {
+        let stage = &mut *world.stage();
+        stage.servers[1].restore(&mut stage.history, &replica);
+        stage.routes[node].server = 1;
+    }
+    world.run(6000);
 }
