@@ -81,7 +81,7 @@ pub(crate) fn key(facts: &Facts, revoked_keys: &[Scope]) -> Result<(), Refusal> 
 /// Everything that the header decides, for a reader who knows the log up to `known`.
 ///
 /// "Unavailable" means that the token's issuer knew more than that.
-#[inline]
+#[inline(always)]
 pub(crate) fn header(
     facts: &Facts,
     usage: Use,

@@ -34,23 +34,17 @@ impl<C: Claims> Authority<C> {
         }
     }
 
-    #[inline]
+    /// The path of a remembered, good token is inlined and every other is not, so that its result
+    /// stays in registers. Copying it through memory would cost as much as the check.
+    #[inline(always)]
     pub(crate) fn begin_check(&self, token: Presented<'_>) -> Check<C> {
-        let engine = &self.0.engine;
+        // First, since reading the clock waits for every load from memory that is under way.
+        let now = self.0.engine.instance.link.clock.now();
         let place = self.place_of(token.text);
-        // Reading the clock stalls the processor, so the loads from memory are started first.
-        let (remembered, now) = (place.get(), engine.instance.link.clock.now());
-        let opened = match remembered {
-            Some(opened) => Ok(opened),
-            None => {
-                let may_lack_key = engine.codec.may_lack_key(token.text);
-                match self.open_access(place, now) {
-                    Err(_) if may_lack_key => return self.wait_for_key(token, now),
-                    opened => opened,
-                }
-            }
-        };
-        self.check_opened(opened, token, now)
+        match place.get() {
+            Some(opened) => self.check_opened(opened, token, now),
+            None => self.check_new(place, token, now),
+        }
     }
 
     /// Counts a request that was refused before any token was checked.
@@ -59,28 +53,39 @@ impl<C: Claims> Authority<C> {
         self.0.engine.report(Source::Memory, Some(refusal), Instant::now());
     }
 
-    #[inline]
-    fn check_opened(
-        &self,
-        opened: Result<Arc<Opened<C>>, Refusal>,
-        token: Presented<'_>,
-        now: Now,
-    ) -> Check<C> {
+    #[inline(never)]
+    fn check_new(&self, place: Place<'_>, token: Presented<'_>, now: Now) -> Check<C> {
+        let may_lack_key = self.0.engine.codec.may_lack_key(token.text);
+        match self.open_access(place, now) {
+            Ok(opened) => self.check_opened(opened, token, now),
+            Err(_) if may_lack_key => self.wait_for_key(token, now),
+            Err(refusal) => self.refuse(refusal, now),
+        }
+    }
+
+    #[inline(always)]
+    fn check_opened(&self, opened: Arc<Opened<C>>, token: Presented<'_>, now: Now) -> Check<C> {
         let engine = &self.0.engine;
-        let in_context =
-            |opened: Arc<Opened<C>>| engine.check_context(&opened.facts, token).map(|()| opened);
-        let result = match opened.and_then(in_context) {
-            Err(refusal) => Err(refusal),
-            Ok(opened) if token.ask_store => return Self::wait_for(opened, Ask::Always, now),
-            Ok(opened) => {
-                match engine.check_from_memory(&opened.facts, &opened.memo, Use::Request, now) {
-                    Some(verdict) => verdict.map(|()| Verified(opened)),
-                    None => return Self::wait_for(opened, Ask::Usually, now),
-                }
+        if let Err(refusal) = engine.check_context(&opened.facts, token) {
+            return self.refuse(refusal, now);
+        }
+        if token.ask_store {
+            return Self::wait_for(opened, Ask::Always, now);
+        }
+        match engine.check_from_memory(&opened.facts, &opened.memo, Use::Request, now) {
+            Some(Ok(())) => {
+                engine.report(Source::Memory, None, now.monotonic);
+                Check::Done(Ok(Verified(opened)))
             }
-        };
-        engine.report(Source::Memory, result.as_ref().err(), now.monotonic);
-        Check::Done(result)
+            Some(Err(refusal)) => self.refuse(refusal, now),
+            None => Self::wait_for(opened, Ask::Usually, now),
+        }
+    }
+
+    #[cold]
+    fn refuse(&self, refusal: Refusal, started: Now) -> Check<C> {
+        self.0.engine.report(Source::Memory, Some(&refusal), started.monotonic);
+        Check::Done(Err(refusal))
     }
 
     #[inline]
@@ -88,8 +93,6 @@ impl<C: Claims> Authority<C> {
         self.0.opened.place(text, self.0.engine.codec.formats.generation())
     }
 
-    /// Out of line, so that the path of a remembered token needs little stack.
-    #[inline(never)]
     fn open_access(&self, place: Place<'_>, now: Now) -> Result<Arc<Opened<C>>, Refusal> {
         let engine = &self.0.engine;
         engine.codec.examine(place.text, now.wall, |facts, claims, admission, reuse| {
@@ -116,8 +119,11 @@ impl<C: Claims> Authority<C> {
             let token =
                 Presented { text: &text, binding, audience: audience.as_deref(), ask_store };
             let now = link.clock.now();
-            let opened = found.and_then(|()| this.open_access(this.place_of(&text), now));
-            match this.check_opened(opened, token, now) {
+            let check = match found.and_then(|()| this.open_access(this.place_of(&text), now)) {
+                Ok(opened) => this.check_opened(opened, token, now),
+                Err(refusal) => this.refuse(refusal, now),
+            };
+            match check {
                 Check::Done(result) => result,
                 // A little after the store's own patience, which lets the outage policy decide.
                 Check::Waiting(waiting) => {
@@ -151,7 +157,7 @@ impl Engine {
     }
 
     /// Checks what differs from one request to the next.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_context(&self, facts: &Facts, token: Presented<'_>) -> Result<(), Refusal> {
         check::audience(facts, token.audience, self.settings.audience.as_deref())?;
         check::binding(facts, token.binding.as_ref().map(|binding| &binding.0))

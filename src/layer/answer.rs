@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{
-    HeaderMap, HeaderName, HeaderValue, Response, StatusCode,
+    HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode,
     header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
     request::Parts,
 };
@@ -23,12 +23,12 @@ pub(super) struct Style {
 
 impl Style {
     #[inline]
-    pub(super) fn protocol_of(&self, request: &Parts) -> Protocol {
-        self.protocol.unwrap_or_else(|| Protocol::of_request(request))
+    pub(super) fn protocol_of(&self, method: &Method, headers: &HeaderMap) -> Protocol {
+        self.protocol.unwrap_or_else(|| Protocol::of_request(method, headers))
     }
 
     pub(super) fn refuse(&self, request: &Parts, refusal: Refusal) -> Response<Bytes> {
-        if self.protocol_of(request) == Protocol::Grpc {
+        if self.protocol_of(&request.method, &request.headers) == Protocol::Grpc {
             return grpc_refusal(refusal);
         }
         let mut response = http_refusal(refusal.reason());

@@ -130,9 +130,8 @@ impl<S: Service<Request<B>>, B, C: Claims> ResponseFuture<S, B, C> {
                     *waiting = Some(taken);
                     return Poll::Pending;
                 };
-                let Waiting { mut service, mut head, body, .. } = *taken;
-                let admission = service.admit(outcome, &mut head);
-                self.set(service.act(admission, Request::from_parts(head, body)));
+                let Waiting { mut service, head, body, .. } = *taken;
+                self.set(service.act(outcome, head, body));
             }
         }
         Poll::Ready(None)

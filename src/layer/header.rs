@@ -4,7 +4,7 @@ use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
 
 use crate::{Reason, Refusal};
 
-const SCHEME: &[u8] = b"bearer";
+const SCHEME: [u8; 6] = *b"bearer";
 
 /// An `Authorization` of another scheme, such as a staging site's `Basic`, holds no token.
 #[inline(always)]
@@ -14,9 +14,9 @@ pub(super) fn token<'a>(
 ) -> Result<Option<&'a [u8]>, Refusal> {
     let Some(value) = at_most_one(headers.get_all(name).iter())? else { return Ok(None) };
     let value = value.as_bytes().trim_ascii_start();
-    Ok(match value.split_at_checked(SCHEME.len()) {
+    Ok(match value.split_first_chunk() {
         Some((scheme, token @ ([] | [b' ' | b'\t', ..])))
-            if scheme.eq_ignore_ascii_case(SCHEME) =>
+            if scheme.map(|byte| byte.to_ascii_lowercase()) == SCHEME =>
         {
             Some(token)
         }

@@ -1,10 +1,12 @@
 //! Tells gRPC from plain HTTP.
 
-use http::{HeaderMap, Method, header::CONTENT_TYPE, request::Parts};
+use http::{HeaderMap, Method, header::CONTENT_TYPE};
 
 pub(super) const GRPC_CONTENT_TYPE: &str = "application/grpc";
 
+/// A whole word, so that a stream's guard has no padding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
 pub(super) enum Protocol {
     Http,
     Grpc,
@@ -13,8 +15,8 @@ pub(super) enum Protocol {
 impl Protocol {
     /// The caller picks the content type, and a gRPC refusal has status 200, so a GET is never gRPC.
     #[inline]
-    pub(super) fn of_request(request: &Parts) -> Self {
-        if request.method == Method::POST { Self::of_body(&request.headers) } else { Self::Http }
+    pub(super) fn of_request(method: &Method, headers: &HeaderMap) -> Self {
+        if method == Method::POST { Self::of_body(headers) } else { Self::Http }
     }
 
     /// gRPC-Web counts as HTTP: it has no trailers, and its clients understand 401 and 503.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use http::{HeaderName, header::AUTHORIZATION, request::Parts};
+use http::{HeaderMap, HeaderName, header::AUTHORIZATION, request::Parts};
 
 use super::{SessionCookies, answer::Style, cookies::CookieUpdate, header};
 use crate::{Authority, Binding, Claims, Presented, Reason, Refusal, Verified, handle::Check};
@@ -24,6 +24,8 @@ pub(super) struct Rules<C> {
 }
 
 pub(super) enum Decision<C> {
+    /// The usual outcome, in one word.
+    Accept(Verified<C>),
     Now(Outcome<C>),
     Later(BoxFuture<'static, Outcome<C>>),
 }
@@ -50,27 +52,49 @@ impl<C: Claims> Rules<C> {
         }
     }
 
-    // Inlined, as is the rest of the usual path, so that its results need not pass through memory.
+    /// `None` if the decision needs more than the token's header.
     #[inline(always)]
+    pub(super) fn decide_by_header_alone(&self, headers: &HeaderMap) -> Option<Decision<C>> {
+        if !self.exemptions.is_empty() || self.binding.is_some() {
+            return None;
+        }
+        self.decide_by_header(headers, || None)
+    }
+
+    #[inline]
     pub(super) fn decide(self: &Arc<Self>, request: &Parts) -> Decision<C> {
         if self.exemptions.iter().any(|is_exempt| is_exempt(request)) {
             let origin = self.cookies.as_ref().map_or(Ok(()), |site| site.check_origin(request));
             return origin
                 .map_or_else(|refusal| self.refuse(refusal), |()| Decision::now(Ok(None)));
         }
-        match (header::token(&request.headers, &self.header), &self.cookies) {
-            (Ok(Some(token)), _) => match self.check(token, self.context(request)) {
-                Check::Done(result) => Decision::now(result.map(Some)),
-                Check::Waiting(result) => {
-                    Decision::Later(Box::pin(async { Outcome::of(result.await.map(Some)) }))
-                }
-            },
-            (Ok(None), Some(cookies)) => self
+        match (self.decide_by_header(&request.headers, || self.context(request)), &self.cookies) {
+            (Some(decision), _) => decision,
+            (None, Some(cookies)) => self
                 .decide_by_cookie(cookies, request)
                 .unwrap_or_else(|refusal| self.refuse(refusal)),
-            (Ok(None), None) => self.without_token(),
-            (Err(refusal), _) => self.refuse(refusal),
+            (None, None) => self.without_token(),
         }
+    }
+
+    /// `None` if the header has no token.
+    #[inline(always)]
+    fn decide_by_header(
+        &self,
+        headers: &HeaderMap,
+        context: impl FnOnce() -> Option<Binding>,
+    ) -> Option<Decision<C>> {
+        let token = match header::token(headers, &self.header) {
+            Ok(token) => token?,
+            Err(refusal) => return Some(self.refuse(refusal)),
+        };
+        Some(match self.check(token, context()) {
+            Check::Done(Ok(verified)) => Decision::Accept(verified),
+            Check::Done(Err(refusal)) => Decision::now(Err(refusal)),
+            Check::Waiting(result) => {
+                Decision::Later(Box::pin(async { Outcome::of(result.await.map(Some)) }))
+            }
+        })
     }
 
     pub(super) fn without_token(&self) -> Decision<C> {
@@ -88,7 +112,7 @@ impl<C: Claims> Rules<C> {
         self.binding.as_ref().and_then(|context| context(request))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn check(&self, token: &[u8], binding: Option<Binding>) -> Check<C> {
         let (audience, ask_store) = (self.audience.as_deref(), self.ask_store);
         let token = Presented { binding, audience, ask_store, ..Presented::from_bytes(token) };

@@ -6,8 +6,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use bytes::Bytes;
-use http::{Request, Response, request::Parts};
+use http::{Extensions, Request, Response, request::Parts};
 use tower_service::Service;
 
 use super::{
@@ -16,7 +15,7 @@ use super::{
     rules::{Decision, Outcome, Rules},
     stream::Guard,
 };
-use crate::{Claims, Verified};
+use crate::{Claims, Refusal, Verified};
 
 /// The service that [`RevocationLayer`](super::RevocationLayer) makes.
 pub struct Revocation<S, C = ()> {
@@ -45,9 +44,30 @@ where
     }
 
     #[inline]
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (mut head, body) = request.into_parts();
-        let outcome = match self.rules.decide(&head) {
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        // Each move copies the request, so the usual one stays where it is.
+        let verified = match self.rules.decide_by_header_alone(request.headers()) {
+            Some(Decision::Accept(verified)) => verified,
+            decision => return self.call_unusual(decision, request),
+        };
+        let guard = self.vouch_for(verified, &mut request);
+        ResponseFuture::called(self.inner.call(request), guard, None)
+    }
+}
+
+impl<S, C: Claims> Revocation<S, C> {
+    #[inline(never)]
+    fn call_unusual<B>(
+        &mut self,
+        decision: Option<Decision<C>>,
+        request: Request<B>,
+    ) -> ResponseFuture<S, B, C>
+    where
+        S: Service<Request<B>> + Clone,
+    {
+        let (head, body) = request.into_parts();
+        let outcome = match decision.unwrap_or_else(|| self.rules.decide(&head)) {
+            Decision::Accept(verified) => Outcome::of(Ok(Some(verified))),
             Decision::Now(outcome) => outcome,
             Decision::Later(outcome) => {
                 // Readiness belongs to the instance that was polled, so that one goes along.
@@ -55,83 +75,60 @@ where
                 return ResponseFuture::waiting(outcome, mem::replace(self, unready), head, body);
             }
         };
-        let admission = self.admit(outcome, &mut head);
-        self.act(admission, Request::from_parts(head, body))
-    }
-}
-
-/// What goes with a request to the inner service and back, or the response that refuses it.
-pub(super) type Admission = Result<(Option<Guard>, Option<Box<Postscript>>), Box<Response<Bytes>>>;
-
-impl<S, C: Claims> Revocation<S, C> {
-    #[inline(always)]
-    pub(super) fn admit(&self, outcome: Outcome<C>, head: &mut Parts) -> Admission {
-        match outcome {
-            Outcome { verdict: Ok(Some(verified)), cookies: None } => {
-                Ok((self.vouch_for(verified, head), None))
-            }
-            outcome => self.admit_unusual(outcome, head),
-        }
+        self.act(outcome, head, body)
     }
 
     #[inline(always)]
     pub(super) fn act<B>(
         &mut self,
-        admission: Admission,
-        request: Request<B>,
+        Outcome { verdict, cookies }: Outcome<C>,
+        head: Parts,
+        body: B,
     ) -> ResponseFuture<S, B, C>
     where
         S: Service<Request<B>>,
     {
-        match admission {
-            Ok((guard, postscript)) => {
-                ResponseFuture::called(self.inner.call(request), guard, postscript)
-            }
-            Err(response) => ResponseFuture::refused(response),
-        }
-    }
-
-    #[inline(always)]
-    fn vouch_for(&self, verified: Verified<C>, head: &mut Parts) -> Option<Guard> {
-        let rules = &*self.rules;
-        let guard = (!rules.report_only)
-            .then(|| Guard::new(verified.watch(), rules.style.protocol_of(head)));
-        head.extensions.insert(verified);
-        guard
-    }
-
-    #[inline(never)]
-    fn admit_unusual(
-        &self,
-        Outcome { verdict, cookies }: Outcome<C>,
-        head: &mut Parts,
-    ) -> Admission {
-        let rules = &*self.rules;
-        let (mut guard, mut reported) = (None, None);
-        match verdict {
-            Ok(Some(verified)) => guard = self.vouch_for(verified, head),
-            Err(refusal) if !rules.report_only => {
-                let mut response = rules.style.refuse(head, refusal);
+        let verdict = match verdict {
+            Err(refusal) if !self.rules.report_only => {
+                let mut response = self.rules.style.refuse(&head, refusal);
                 if let Some(cookies) = cookies {
                     cookies.tell_browser(response.headers_mut());
                 }
-                return Err(Box::new(response));
+                return ResponseFuture::refused(Box::new(response));
             }
-            unverified => {
-                reported = unverified.err();
-                if let Some(refusal) = &reported {
-                    let reason = refusal.reason().as_str();
-                    tracing::warn!(reason, %refusal, "would have refused a request");
-                    head.extensions.insert(refusal.clone());
-                }
-                #[cfg(feature = "axum")]
-                head.extensions.insert(super::axum::Unverified::new(rules, reported.clone()));
-            }
-        }
+            verdict => verdict,
+        };
+        let mut request = Request::from_parts(head, body);
+        let (guard, reported) = match verdict {
+            Ok(Some(verified)) => (self.vouch_for(verified, &mut request), None),
+            unverified => (None, self.leave_unverified(unverified.err(), request.extensions_mut())),
+        };
         if let Some(cookies) = &cookies {
-            cookies.tell_handler(&mut head.headers);
+            cookies.tell_handler(request.headers_mut());
         }
-        Ok((guard, Postscript::new(cookies, reported)))
+        ResponseFuture::called(self.inner.call(request), guard, Postscript::new(cookies, reported))
+    }
+
+    #[inline(always)]
+    fn vouch_for<B>(&self, verified: Verified<C>, request: &mut Request<B>) -> Option<Guard> {
+        let protocol = self.rules.style.protocol_of(request.method(), request.headers());
+        let watch = (!self.rules.report_only).then(|| verified.watch());
+        request.extensions_mut().insert(verified);
+        Some(Guard::new(watch?, protocol))
+    }
+
+    fn leave_unverified(
+        &self,
+        reported: Option<Refusal>,
+        extensions: &mut Extensions,
+    ) -> Option<Refusal> {
+        if let Some(refusal) = &reported {
+            tracing::warn!(reason = refusal.reason().as_str(), %refusal, "would have refused a request");
+            extensions.insert(refusal.clone());
+        }
+        #[cfg(feature = "axum")]
+        extensions.insert(super::axum::Unverified::new(&self.rules, reported.clone()));
+        reported
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) enum Verdict {
 }
 
 impl View {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn judge(&self, state: &State, facts: &Facts, usage: Use, memo: &Memo) -> Verdict {
         if state.epoch == 0 {
             return Verdict::Unknown;

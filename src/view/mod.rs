@@ -87,7 +87,7 @@ impl View {
     }
 
     /// As [`Self::state`], but with no atomic write. `read` must not call this again.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_state<T>(&self, read: impl FnOnce(&State) -> T) -> T {
         read(self.held.get_or(|| RefCell::new(Held::new(self.state.clone()))).borrow_mut().load())
     }

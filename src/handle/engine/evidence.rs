@@ -33,7 +33,7 @@ pub(in crate::handle) struct Footing {
 
 impl Engine {
     /// The whole check, if memory can make it.
-    #[inline]
+    #[inline(always)]
     pub(in crate::handle) fn check_from_memory(
         &self,
         facts: &Facts,
@@ -41,10 +41,11 @@ impl Engine {
         usage: Use,
         now: Now,
     ) -> Option<Result<(), Refusal>> {
-        let view = &self.instance.view;
-        if let Err(refusal) =
-            view.with_state(|state| self.records_from_memory(state, facts, memo, usage, now))?
-        {
+        let by_records = self.instance.view.with_state(
+            #[inline(always)]
+            |state| self.records_from_memory(state, facts, memo, usage, now),
+        );
+        if let Err(refusal) = by_records? {
             return Some(Err(refusal));
         }
         if let Some(versions) = &self.versions
@@ -52,7 +53,8 @@ impl Engine {
         {
             return Some(Err(refusal));
         }
-        self.denylist.as_ref().map_or(Some(Ok(())), |denylist| denylist.check_cached(facts, now))
+        let Some(denylist) = &self.denylist else { return Some(Ok(())) };
+        denylist.check_cached(facts, now)
     }
 
     /// The whole check, and where its answer came from.
@@ -129,7 +131,7 @@ impl Engine {
         tokio::join!(by_records, by_denylist, by_version)
     }
 
-    #[inline]
+    #[inline(always)]
     fn records_from_memory(
         &self,
         state: &State,

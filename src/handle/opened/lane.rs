@@ -2,7 +2,7 @@
 
 use std::{any::Any, collections::VecDeque, sync::Arc};
 
-use foldhash::HashMap;
+use hashbrown::HashTable;
 
 /// A lane recalls this many sets of four tokens that it has seen once.
 const SIGHTINGS: usize = 1024;
@@ -11,7 +11,7 @@ const SIGHTINGS: usize = 1024;
 /// were once in demand would keep dead tokens, and turn away the living.
 #[repr(align(128))]
 pub(super) struct Lane {
-    entries: HashMap<u64, Entry>,
+    entries: HashTable<Entry>,
     oldest_first: VecDeque<u64>,
     bytes: usize,
     most_bytes: usize,
@@ -20,6 +20,7 @@ pub(super) struct Lane {
 }
 
 pub(super) struct Entry {
+    pub hash: u64,
     pub text: Box<[u8]>,
     pub generation: u64,
     /// An `Opened<C>`. Naming `C` here would put bounds on every type that holds an authority.
@@ -41,20 +42,29 @@ impl Lane {
 
     #[inline]
     pub(super) fn get(&self, hash: u64) -> Option<&Entry> {
-        self.entries.get(&hash)
+        self.entries.find(hash, |entry| entry.hash == hash)
     }
 
-    pub(super) fn insert(&mut self, hash: u64, entry: Entry) {
-        self.bytes += entry.weight();
-        match self.entries.insert(hash, entry) {
-            Some(replaced) => self.bytes -= replaced.weight(),
-            None => self.oldest_first.push_back(hash),
+    pub(super) fn insert(&mut self, entry: Entry) {
+        if !self.remove(entry.hash) {
+            self.oldest_first.push_back(entry.hash);
         }
+        self.bytes += entry.weight();
+        self.entries.insert_unique(entry.hash, entry, |entry| entry.hash);
         while self.bytes > self.most_bytes
             && let Some(oldest) = self.oldest_first.pop_front()
         {
-            self.bytes -= self.entries.remove(&oldest).map_or(0, |entry| entry.weight());
+            self.remove(oldest);
         }
+    }
+
+    /// Says whether there was such an entry.
+    fn remove(&mut self, hash: u64) -> bool {
+        let Ok(found) = self.entries.find_entry(hash, |entry| entry.hash == hash) else {
+            return false;
+        };
+        self.bytes -= found.remove().0.weight();
+        true
     }
 
     /// Notes a token, and says whether it was seen lately.
@@ -91,13 +101,11 @@ mod tests {
             let hashes: Vec<u64> = (0..count).map(|_| rng.random()).collect();
             for &hash in hashes.iter().cycle().take(10 * count) {
                 if lane.get(hash).is_none() && lane.sight(hash) {
-                    lane.insert(
-                        hash,
-                        Entry { text: vec![0; length].into(), generation: 0, opened: Arc::new(()) },
-                    );
+                    let text = vec![0; length].into();
+                    lane.insert(Entry { hash, text, generation: 0, opened: Arc::new(()) });
                 }
             }
-            assert!(lane.entries.values().map(Entry::weight).sum::<usize>() <= 1 << 20);
+            assert!(lane.entries.iter().map(Entry::weight).sum::<usize>() <= 1 << 20);
             assert_eq!(hashes.iter().all(|&hash| lane.get(hash).is_some()), count <= 1000);
         }
     }

@@ -34,7 +34,7 @@ pub(super) struct OpenedTokens {
     threads: AtomicUsize,
     most_threads: usize,
     shared: [Mutex<Lane>; SHARED_LANES],
-    hasher: foldhash::quality::RandomState,
+    hasher: foldhash::fast::RandomState,
 }
 
 /// Where a token is, or would be, remembered.
@@ -71,13 +71,15 @@ impl OpenedTokens {
 }
 
 impl Place<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn get<C: Claims>(&self) -> Option<Arc<Opened<C>>> {
         self.with_lane(|lane| {
             let entry = lane.get(self.hash)?;
+            // Before the comparison, so that both wait for memory at once.
+            let opened = entry.opened.clone().downcast().ok();
             let is_same =
                 entry.generation == self.generation && constant_time_eq(&entry.text, self.text);
-            is_same.then(|| entry.opened.clone())?.downcast().ok()
+            opened.filter(|_| is_same)
         })
     }
 
@@ -86,9 +88,8 @@ impl Place<'_> {
     pub(super) fn offer<C: Claims>(&self, opened: &Arc<Opened<C>>, reuse: Reuse) {
         self.with_lane(|lane| {
             if reuse == Reuse::AtOnce || (reuse == Reuse::OnceSeenAgain && lane.sight(self.hash)) {
-                let (text, generation, opened) =
-                    (self.text.into(), self.generation, opened.clone());
-                lane.insert(self.hash, Entry { text, generation, opened });
+                let Self { hash, text, generation, .. } = *self;
+                lane.insert(Entry { hash, text: text.into(), generation, opened: opened.clone() });
             }
         });
     }

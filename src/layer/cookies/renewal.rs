@@ -22,7 +22,7 @@ impl<C: Claims> Rules<C> {
         let context = self.context(request);
         let access = read::token(&request.headers, &cookies.access)?;
         let check = match access.map(|token| self.check(token, context)) {
-            Some(Check::Done(Ok(verified))) => return Ok(Decision::now(Ok(Some(verified)))),
+            Some(Check::Done(Ok(verified))) => return Ok(Decision::Accept(verified)),
             check => check,
         };
         let refresh = read::token(&request.headers, &cookies.refresh)?;

@@ -17,10 +17,11 @@ const REPRIEVE: Duration = Duration::from_secs(10);
 /// For this long, a body that has never had to wait may be an ordinary one in several frames.
 const YOUTH: Duration = Duration::from_millis(100);
 
+/// Every response carries one. Its fields are whole words: padding is slow to copy.
 pub(in crate::layer) struct Guard {
     watch: Watch,
     protocol: Protocol,
-    has_sent: bool,
+    frames_sent: usize,
     alert: Option<Box<Alert>>,
 }
 
@@ -36,7 +37,7 @@ struct Alert {
 impl Guard {
     #[inline]
     pub(in crate::layer) fn new(watch: Watch, protocol: Protocol) -> Self {
-        Self { watch, protocol, has_sent: false, alert: None }
+        Self { watch, protocol, frames_sent: 0, alert: None }
     }
 
     /// Gives the reason to drop a handler that is pending.
@@ -77,7 +78,8 @@ impl Guard {
     /// Whether the body must end in place of the data that it has ready.
     #[inline]
     pub(super) fn poll_before_data(&mut self, cx: &mut Context<'_>) -> Poll<Refusal> {
-        if !std::mem::replace(&mut self.has_sent, true) && self.alert.is_none() {
+        self.frames_sent = self.frames_sent.saturating_add(1);
+        if self.frames_sent == 1 && self.alert.is_none() {
             return Poll::Pending;
         }
         let alert = self.alert.get_or_insert_default();

@@ -1,10 +1,10 @@
 //! Follows the borders between gRPC messages: a flag byte, a length in four bytes, and the payload.
 
-const PREFIX_BYTES: u8 = 5;
+const PREFIX_BYTES: u32 = 5;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Messages {
-    prefix_read: u8,
+    prefix_read: u32,
     /// The length so far while the prefix is read, and then what is left of the payload.
     length: u32,
 }
@@ -24,7 +24,7 @@ impl Messages {
     /// Reads `data` up to the next border, and says how many bytes that took.
     #[inline]
     pub(super) fn pass_to_border(&mut self, data: &[u8]) -> usize {
-        let prefix = data.len().min((PREFIX_BYTES - self.prefix_read).into());
+        let prefix = data.len().min((PREFIX_BYTES - self.prefix_read) as usize);
         for &byte in &data[..prefix] {
             // The fifth byte shifts the flag out.
             self.length = self.length << 8 | u32::from(byte);
