@@ -75,6 +75,8 @@ pub use layer::{ResponseBody, ResponseFuture, Revocation, RevocationLayer, Sessi
 pub use model::ScopeKind;
 #[cfg(feature = "redis")]
 pub use store::Redis;
+#[cfg(all(fuzzing, feature = "redis"))]
+pub use store::fuzz_redis;
 pub use store::{Finding, MemoryStore};
 pub use testing::TestAuthority;
 pub use token::{Authentic, Authenticator, Binding, Format, KeyRing, Token};

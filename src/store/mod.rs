@@ -19,6 +19,8 @@ pub(crate) use call::{Caller, Change, Commit, Departure, Member, Renewal, Seen, 
 pub use memory::MemoryStore;
 #[cfg(feature = "redis")]
 pub use redis::Redis;
+#[cfg(all(fuzzing, feature = "redis"))]
+pub use redis::fuzzing::read as fuzz_redis;
 pub(crate) use session::{Rotated, Rotation, SessionRecord};
 
 use crate::{

@@ -163,7 +163,7 @@ fn scopes(json: &str) -> Option<Vec<Scope>> {
 }
 
 /// The numbers of lua/record.lua, with commas between them, and then the spared session if any.
-fn spell_record(record: &Record) -> String {
+pub(super) fn spell_record(record: &Record) -> String {
     let moment = |moment: Moment| [moment.position.term, moment.position.seq, moment.time];
     let sparing = record.sparing.as_ref();
     let numbers = [
@@ -178,7 +178,7 @@ fn spell_record(record: &Record) -> String {
 }
 
 /// A number that is left out is zero.
-fn record(text: &str) -> Option<Record> {
+pub(super) fn record(text: &str) -> Option<Record> {
     let mut parts = text.splitn(RECORD_NUMBERS + 1, ',');
     let mut numbers = [0; RECORD_NUMBERS];
     for (number, part) in numbers.iter_mut().zip(&mut parts).filter(|(_, part)| !part.is_empty()) {

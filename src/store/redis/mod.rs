@@ -4,6 +4,9 @@ mod audit;
 mod codec;
 mod config;
 mod denylist;
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(test, allow(unreachable_pub))]
+pub(crate) mod fuzzing;
 mod keys;
 mod log_watch;
 mod net;

@@ -73,7 +73,7 @@ fn field(id: &str) -> Value {
 }
 
 /// The layout is that of lua/session.lua.
-fn read_session(hash: &mut Items) -> Option<(u64, SessionRecord)> {
+pub(super) fn read_session(hash: &mut Items) -> Option<(u64, SessionRecord)> {
     let id = hash.text()?.strip_prefix(FIELD_PREFIX)?.into();
     let json = hash.text()?;
     let (generation, refreshed_at, expires_at, order, _operation, label, details): (

@@ -84,7 +84,7 @@ impl Request {
 pub(crate) struct Items(std::vec::IntoIter<Value>);
 
 impl Items {
-    fn of(reply: Value) -> Self {
+    pub(crate) fn of(reply: Value) -> Self {
         match reply {
             Value::Array(items) => Self(items.into_iter()),
             single => Self(vec![single].into_iter()),
