@@ -35,7 +35,7 @@ impl<C: Claims> Authority<C> {
     }
 
     /// The path of a remembered, good token is inlined and every other is not, so that its result
-    /// stays in registers. Copying it through memory would cost as much as the check.
+    /// stays in registers.
     #[inline(always)]
     pub(crate) fn begin_check(&self, token: Presented<'_>) -> Check<C> {
         // First, since reading the clock waits for every load from memory that is under way.

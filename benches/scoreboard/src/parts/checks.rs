@@ -16,9 +16,10 @@ use crate::{
     world::{Roles, World, grant, issue},
 };
 
-const CASES: [&str; 11] = [
+const CASES: [&str; 12] = [
     "checks",
     "hot",
+    "exempt",
     "floor",
     "handle",
     "wide",
@@ -50,6 +51,15 @@ pub async fn run(report: &mut Report) {
             interleave(ROUNDS, ours, async || ACCEPTED.mean(&mut peer, &peers_hot, 30_000).await)
                 .await,
         );
+    }
+    if wants(report, "exempt") {
+        let layer = authority.layer().exempt(|request| request.uri.path() == "/health");
+        let mut exempting = layer.layer(service_fn(read_subject));
+        let ours = async || ACCEPTED.mean(&mut exempting, &hot, 200_000).await;
+        let peer = async || ACCEPTED.mean(&mut peer, &peers_hot, 30_000).await;
+        let (ours, peer) = interleave(ROUNDS, ours, peer).await;
+        let measured = format!("{}, {:.1}x `jsonwebtoken`", time(ours), peer / ours);
+        report.figure("`hot` on a layer with an exemption", measured);
     }
     if wants(report, "floor") {
         let user = authority.verify(&issuer.issue(grant(0, &roles)).await.unwrap()).await.unwrap();
