@@ -54,10 +54,10 @@ pub async fn run(report: &mut Report) {
             compare(5, load(open, None), load(protected, Some(&small))).await,
         );
         // Here the open route gets the header too, so that its 5 KB are not counted against the check.
-        let measured = compare(1, load(open, Some(&large)), load(protected, Some(&large))).await;
+        let measured = compare(3, load(open, Some(&large)), load(protected, Some(&large))).await;
         report.figure(format!("{name}, claims of 4096 bytes"), measured);
         let flood = Load { refused: true, ..load(protected, Some(&forged)) };
-        report.figure(format!("{name}, forged tokens"), compare(1, load(open, None), flood).await);
+        report.figure(format!("{name}, forged tokens"), compare(3, load(open, None), flood).await);
         if name == "axum" {
             let (jwts, roles) = (Jwts::hs256(), Roles::two());
             let (address, token) =
