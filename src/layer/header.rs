@@ -15,6 +15,7 @@ pub(super) fn token<'a>(
     let Some(value) = at_most_one(headers.get_all(name).iter())? else { return Ok(None) };
     let value = value.as_bytes().trim_ascii_start();
     Ok(match value.split_first_chunk() {
+        // `eq_ignore_ascii_case` would be a call and a loop on every request.
         Some((scheme, token @ ([] | [b' ' | b'\t', ..])))
             if scheme.map(|byte| byte.to_ascii_lowercase()) == SCHEME =>
         {

@@ -2,6 +2,7 @@
 
 const PREFIX_BYTES: u32 = 5;
 
+/// Without padding, like the guard that it travels with.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Messages {
     prefix_read: u32,
